@@ -6,29 +6,32 @@ The names in `__all__`, and `passk_eval.focal`, are the public interface. They l
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from passk_eval.version import VERSION
+
 if TYPE_CHECKING:
     from passk_eval.analysis.comparison import Comparison
     from passk_eval.analysis.gate import GateResult
     from passk_eval.analysis.lengths import Lengths
-    from passk_eval.analysis.plan import Plan
+    from passk_eval.analysis.pick import Pick
+    from passk_eval.analysis.power import Plan
     from passk_eval.analysis.scores import Scores
     from passk_eval.analysis.study import Study
     from passk_eval.analysis.summary import RunSummary
-    from passk_eval.api.compare import compare
+    from passk_eval.analysis.watch import WatchResult
+    from passk_eval.api.compare import compare, lengths
     from passk_eval.api.gate import gate
     from passk_eval.api.generate import generate
     from passk_eval.api.grade import grade
-    from passk_eval.api.is_correct import is_correct
-    from passk_eval.api.lengths import lengths
     from passk_eval.api.pass_at_k import pass_at_k
-    from passk_eval.api.plan import plan
-    from passk_eval.api.rewards import trl_reward, verl_reward
-    from passk_eval.api.score import score
+    from passk_eval.api.pick import pick
+    from passk_eval.api.rewards import is_correct, trl_reward, verl_reward
+    from passk_eval.api.score import plan, score
     from passk_eval.api.study import study
+    from passk_eval.api.watch import watch
     from passk_eval.errors import PasskError
     from passk_eval.options import Options
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 __all__ = [
     "Comparison",
@@ -36,10 +39,12 @@ __all__ = [
     "Lengths",
     "Options",
     "PasskError",
+    "Pick",
     "Plan",
     "RunSummary",
     "Scores",
     "Study",
+    "WatchResult",
     "compare",
     "gate",
     "generate",
@@ -47,11 +52,13 @@ __all__ = [
     "is_correct",
     "lengths",
     "pass_at_k",
+    "pick",
     "plan",
     "score",
     "study",
     "trl_reward",
     "verl_reward",
+    "watch",
 ]
 
 _HOMES = {
@@ -60,13 +67,19 @@ _HOMES = {
     "Lengths": "analysis.lengths",
     "Options": "options",
     "PasskError": "errors",
-    "Plan": "analysis.plan",
+    "Pick": "analysis.pick",
+    "Plan": "analysis.power",
     "RunSummary": "analysis.summary",
     "Scores": "analysis.scores",
     "Study": "analysis.study",
+    "WatchResult": "analysis.watch",
+    "is_correct": "api.rewards",
+    "lengths": "api.compare",
+    "plan": "api.score",
     "trl_reward": "api.rewards",
     "verl_reward": "api.rewards",
 }
+_GIVE_PLAIN_VALUES = ("is_correct", "pass_at_k", "trl_reward", "verl_reward")
 
 
 def __getattr__(name: str) -> Any:
@@ -77,6 +90,10 @@ def __getattr__(name: str) -> Any:
     if not isinstance(found, type):
         from passk_eval.arguments import checked
 
+        if name not in _GIVE_PLAIN_VALUES:
+            from passk_eval.report.notebook import displayed
+
+            found = displayed(found)
         found = checked(found)
         found.__module__ = __name__  # Where pickle looks for it.
     return globals().setdefault(name, found)

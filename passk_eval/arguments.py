@@ -12,7 +12,7 @@ import reprlib
 import types
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from io import IOBase
 from numbers import Integral, Real
 from pathlib import Path
@@ -46,6 +46,30 @@ class _Unfit(Exception):
     """The value is not of the annotated kind."""
 
 
+def keywords_of(settings: type) -> Callable[[Function], Function]:
+    """Put the fields of a dataclass in place of a function's `**settings`, in its signature.
+
+    A field whose default is mutable shows as `None`, which `checked` takes for "not given".
+    """
+    keywords = [
+        inspect.Parameter(
+            each.name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None if each.default is MISSING else each.default,
+            annotation=each.type,
+        )
+        for each in fields(settings)
+    ]
+
+    def decorate(function: Function) -> Function:
+        signature = inspect.signature(function)
+        *own, _ = signature.parameters.values()
+        function.__signature__ = signature.replace(parameters=[*own, *keywords])  # type: ignore[attr-defined]
+        return function
+
+    return decorate
+
+
 def checked(function: Function) -> Function:
     signature = inspect.signature(function)
     parameters = signature.parameters
@@ -59,6 +83,9 @@ def checked(function: Function) -> Function:
             raise PasskError(f"{name}(): {_misuse(error, parameters, keywords)}") from None
         for key, value in list(bound.arguments.items()):
             parameter = parameters[key]
+            if value is None and _is_optional(parameter):
+                del bound.arguments[key]
+                continue
             try:
                 bound.arguments[key] = _argument(value, parameter)
             except _Unfit as unfit:
@@ -81,12 +108,21 @@ def _misuse(
             for kind in _choices(parameter.annotation):
                 if key in getattr(kind, "__dataclass_fields__", ()):
                     return f"{key} is no argument. Write {name}={kind.__name__}({key}=...)."
-        if close := difflib.get_close_matches(key, known, n=1):
+        close = difflib.get_close_matches(key, known, n=1)
+        if close:
             return f"{key} is no argument. Did you mean {close[0]}?"
     named = [key for key in known if parameters[key].kind is inspect.Parameter.KEYWORD_ONLY]
     parts = [", ".join(key for key in known if key not in named)]
-    parts += ["only by name: " + ", ".join(named)] * bool(named)
+    if named:
+        parts.append("only by name: " + ", ".join(named))
     return f"{error}. It takes {'; and '.join(filter(None, parts))}."
+
+
+def _is_optional(parameter: inspect.Parameter) -> bool:
+    """Whether `None` stands for its default."""
+    if parameter.default is parameter.empty or parameter.annotation in (int, float, bool):
+        return False
+    return type(None) not in _choices(parameter.annotation)
 
 
 def _argument(value: Any, parameter: inspect.Parameter) -> Any:
@@ -95,9 +131,8 @@ def _argument(value: Any, parameter: inspect.Parameter) -> Any:
         return value
     if parameter.kind is parameter.VAR_POSITIONAL:
         return tuple(_fitted(each, hint) for each in value)
-    left_unset = value is None and parameter.default is not parameter.empty
-    if left_unset and hint not in (int, float) and type(None) not in _choices(hint):
-        return False if hint is bool else parameter.default
+    if value is None and hint is bool:
+        return False
     return _fitted(value, hint)
 
 
@@ -122,8 +157,8 @@ def _fitted_to(value: Any, kind: Any, parts: tuple[Any, ...]) -> Any:
     if kind in (bool, int, float):
         return _number(value, kind)
     if kind in (str, Literal, Path, os.PathLike):
-        if is_text and isinstance(text := os.fspath(value), str):
-            return text if kind is str else value
+        if is_text and isinstance(os.fspath(value), str):
+            return os.fspath(value) if kind is str else value
     elif kind is Mapping:
         if isinstance(value, Mapping):
             return {_fitted(k, parts[0]): _fitted(v, parts[1]) for k, v in value.items()}

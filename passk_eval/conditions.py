@@ -6,11 +6,12 @@ a run's fingerprint, the record that travels with counts, and the comparison of 
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from passk_eval.digest import digest
-from passk_eval.options import Options
+from passk_eval.grading.grade import GRADERS_READ, runs_programs
+from passk_eval.options import SIDES, Options
 from passk_eval.problems.benchmark import DEFAULT_MAX_TOKENS, MATH_SYSTEM_PROMPT, Protocol
 from passk_eval.problems.prompts import PLACEHOLDER
 
@@ -19,6 +20,8 @@ Conditions = Mapping[str, Any]
 
 NOT_CONDITIONS = {
     **dict.fromkeys(("n", "stop_after", "min_samples"), "it changes only a score's precision"),
+    **dict.fromkeys(SIDES, "each side's own options hold its settings"),
+    "unreadable_is_wrong": "it lets a score be shown, and changes none",
     "sampling_seed": "it chooses among equally likely samples",
     **dict.fromkeys(("base_model", "trust_remote_code", "server"), "it says which weights"),
     **dict.fromkeys(("out", "generate", "resume"), "it says where samples come from"),
@@ -36,6 +39,7 @@ _RECORDED_AS = {
     **{name: "problems" for name in vars(Options()) if name.endswith("_column")},
     **dict.fromkeys(("grader", "boxed_only", "time_limit", "sandbox", "regrade"), "grader"),
     **dict.fromkeys(("system_prompt", "prompt_template", "chat", "chat_template"), "prompt"),
+    **dict.fromkeys(("runner", "task_arguments", "scorer", "score_threshold"), "runner"),
 }
 # A model puts these into its own part of the fingerprint, if it heeds them.
 _OF_THE_MODEL = ("template_options", "request_fields", "engine_options")
@@ -63,6 +67,18 @@ def of_sampling(options: Options) -> list[str]:
     """The given options that mean nothing to a source that is already sampled."""
     idle = [name for name in options.given() if name not in NOT_CONDITIONS]
     return [name for name in idle if _RECORDED_AS.get(name, "prompt") == "prompt"]
+
+
+def changed_by(settings: Iterable[str]) -> list[str]:
+    """The conditions, or their parts, in which one side's own settings make it differ."""
+    changed = []
+    for key in settings:
+        name = key.partition(".")[0]
+        if name not in NOT_CONDITIONS:
+            changed.append(_RECORDED_AS.get(name, key))
+        if name == "template_options":
+            changed.append("prompt")
+    return changed
 
 
 def run_identity(model: Mapping[str, Any], options: Options) -> dict[str, Any]:
@@ -108,9 +124,27 @@ def of_run(stored: Conditions, model: Mapping[str, Any], engines: list[str]) -> 
     return record | ({"engine": ", ".join(engines)} if engines else {})
 
 
+def of_runner(identity: Mapping[str, Any], options: Options) -> dict[str, Any]:
+    """What plays episodes. An argument that may be a key stands as the start of its digest."""
+    arguments = {
+        name: digest(value)[:8] if without_secrets({name: value}) != {name: value} else value
+        for name, value in options.task_arguments.items()
+    }
+    given = {
+        "arguments": json.loads(json.dumps(arguments, default=str)),
+        "scorer": options.scorer,
+        "threshold": options.score_threshold,
+    }
+    return dict(identity) | {name: value for name, value in given.items() if value is not None}
+
+
+def is_secret(name: str) -> bool:
+    return bool(_SECRET.search(name))
+
+
 def without_secrets(values: Any) -> Any:
     if isinstance(values, Mapping):
-        return {k: without_secrets(v) for k, v in values.items() if not _SECRET.search(str(k))}
+        return {k: without_secrets(v) for k, v in values.items() if not is_secret(str(k))}
     return list(map(without_secrets, values)) if isinstance(values, list) else values
 
 
@@ -118,6 +152,49 @@ def brief(details: Mapping[str, Any]) -> dict[str, Any]:
     """What a grader is given besides the gold, as JSON. A long value stands as its digest."""
     plain = json.loads(json.dumps(dict(details), default=str)) if details else {}
     return {k: v if len(str(v)) <= _LONGEST_DETAIL else digest(v)[:16] for k, v in plain.items()}
+
+
+def graded_by(record: Conditions, details: Mapping[str, Any]) -> dict[str, Any]:
+    """A problem file's other columns are stored too, which most of our graders pass over."""
+    given = {k: v for k, v in details.items() if v is not False and v not in (None, "", [], {})}
+    if runs_programs(record.get("grader")):
+        from passk_eval.grading.code.tests import COLUMNS
+
+        return {k: v for k, v in given.items() if k in COLUMNS and k != "starter_code"}
+    if not reads_few_columns(record):
+        return given
+    return {name: value for name, value in given.items() if name in GRADERS_READ}
+
+
+def of_programs(record: Conditions) -> bool:
+    return runs_programs(record.get("grader"))
+
+
+def of_episodes(record: Conditions) -> bool:
+    return "runner" in record
+
+
+def has_default_budget(record: Conditions) -> bool:
+    """For a run that does not say whether it was chosen. A text is what the context left."""
+    budget = record.get("max_tokens")
+    return budget == DEFAULT_MAX_TOKENS or isinstance(budget, str)
+
+
+def names() -> list[str]:
+    """Those that the record of a run can have."""
+    return [
+        *_IN_EVERY_FINGERPRINT,
+        *_further(Options()),
+        *_OF_THE_MODEL,
+        "prompt",
+        "grader",
+        "runner",
+    ]
+
+
+def reads_few_columns(record: Conditions) -> bool:
+    name = str(record.get("grader", {}).get("name"))
+    return name.startswith(("math", "multiple-choice", "ifeval"))
 
 
 class Difference(NamedTuple):
@@ -147,8 +224,13 @@ def _differing(name: str, first: object, second: object) -> Iterator[tuple[str, 
         # Long prompts are shown from just before the place where they part.
         same = next((i for i, (a, b) in enumerate(zip(*texts, strict=False)) if a != b), 0)
         start = max(0, same - 15) if max(map(len, texts)) > 50 else 0
-        shown = [
-            "..." * bool(start) + text[start : start + 50] + "..." * (len(text) > start + 50)
-            for text in texts
-        ]
-        yield name, shown[0], shown[1]
+        yield name, _excerpt(texts[0], start), _excerpt(texts[1], start)
+
+
+def _excerpt(text: str, start: int) -> str:
+    excerpt = text[start : start + 50]
+    if start:
+        excerpt = f"...{excerpt}"
+    if len(text) > start + 50:
+        excerpt += "..."
+    return excerpt

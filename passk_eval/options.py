@@ -1,10 +1,11 @@
 """How sources become counts: the options that the commands share."""
 
+import difflib
 import math
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +15,12 @@ from passk_eval.errors import PasskError
 Source = str | os.PathLike[str] | Frame | Sequence[Mapping[str, Any]]
 """A run folder, a checkpoint, a result file (or a folder or glob of them), or its rows."""
 
+SIDES = ("for_base", "for_candidate")
+KEYED = ("engine_options", "template_options", "request_fields", "task_arguments")
+"""The fields that map keys to values."""
+
 DEFAULT_N = 1024
+OPEN_EPISODES = 32
 MOST_SAMPLES = 1_000_000
 DEFAULT_OUT = Path("results/runs")
 # A plug-in's path may hold "=" too, as in ./lr=1e-6/reward.py:score.
@@ -80,6 +86,12 @@ class Options(Sampling):
     tensor_parallel: int = 1
     ray_address: str | None = None
 
+    # Episodes
+    runner: str | None = None
+    task_arguments: Mapping[str, Any] = field(default_factory=dict)
+    scorer: str | None = None
+    score_threshold: float | None = None
+
     # Server
     server: Sequence[str] = field(default=(), repr=False)  # A URL may hold a password.
     api_key_env: Sequence[str] = ()
@@ -88,6 +100,11 @@ class Options(Sampling):
     retry_for: float = 600
     request_fields: Mapping[str, Any] = field(default_factory=dict)
     resume: bool | None = None
+
+    # One side of a comparison alone
+    for_base: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    for_candidate: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """Any of the fields from `n` to `resume`, such as {"engine_options": {"dtype": "float32"}}."""
 
     # Store
     out: Path = DEFAULT_OUT
@@ -99,6 +116,7 @@ class Options(Sampling):
     boxed_only: bool = False
     time_limit: float | None = None
     sandbox: bool = True
+    unreadable_is_wrong: bool = False
     regrade: bool = False
     workers: int | None = None
 
@@ -123,10 +141,30 @@ class Options(Sampling):
                 "--grader gives two graders for the same benchmark. Give one for all, and "
                 "BENCHMARK=GRADER for each exception."
             )
+        for side in SIDES:
+            object.__setattr__(self, side, side_settings(getattr(self, side)))
+            if getattr(self, side):
+                try:
+                    self.of_side(side)
+                except PasskError as error:
+                    cause = str(error).removeprefix("Options(): ")
+                    raise PasskError(f"in {flag_of(side)}, {cause}") from None
+
+    def of_side(self, side: str) -> "Options":
+        """With the settings of `for_base` or `for_candidate` in place of the shared ones."""
+        own: dict[str, Any] = {}
+        for key, value in getattr(self, side).items():
+            name, _, part = key.partition(".")
+            own[name] = {**own.get(name, getattr(self, name)), part: value} if part else value
+        return replace(self, for_base={}, for_candidate={}, **own)
 
     @property
     def sampling(self) -> Sampling:
         return Sampling(**{each.name: getattr(self, each.name) for each in fields(Sampling)})
+
+    @property
+    def open_episodes(self) -> int:
+        return self.concurrency or OPEN_EPISODES
 
     def given(self) -> dict[str, Any]:
         """The fields that differ from their defaults."""
@@ -144,6 +182,42 @@ class Options(Sampling):
 
 
 Options.__init__ = checked(Options.__init__)  # type: ignore[method-assign]
+
+
+def side_settings(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Keys as a configuration file may spell them, as "top_p" or "engine_options.dtype"."""
+    names = [each.name for each in fields(Options)]
+    allowed = [*vars(Sampling()), *names[names.index("n") : names.index("for_base")]]
+    settings: dict[str, Any] = {}
+    for key, value in given.items():
+        spelling, _, part = key.replace("-", "_").partition(".")
+        name = _OTHER_SPELLINGS.get(spelling, spelling)
+        if name not in allowed or (part and name not in KEYED):
+            close = difflib.get_close_matches(spelling, allowed, n=1)
+            remedy = f"Did you mean {close[0].replace('_', '-')}?" if close else "Give it for both."
+            raise PasskError(
+                f"{key} is no sampling, prompt, engine or server setting, so one side cannot have "
+                f"its own. {remedy}"
+            )
+        if spelling in _NEGATIONS and isinstance(value, bool):
+            value = not value
+        if part:
+            value = {part: value}
+        parts = {name: value}
+        if name in KEYED and isinstance(value, Mapping):
+            parts = {f"{name}.{inner}".replace("-", "_"): each for inner, each in value.items()}
+        for inner, each in parts.items():
+            if repr(settings.setdefault(inner, each)) != repr(each):
+                raise given_twice(inner)
+    return settings
+
+
+def given_twice(name: str) -> PasskError:
+    """Without the values, which may be secrets."""
+    return PasskError(
+        f"{name} is given twice, and only one value would count. Keep one. To compare two "
+        "settings, use --for-base and --for-candidate."
+    )
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
@@ -167,10 +241,15 @@ def refuse_url(source: str) -> None:
 _FLAGS = {
     "benchmarks": "-b",
     "n": "-n",
+    "k": "-k",
+    "m": "-m",
     "engine_options": "-E",
     "template_options": "--template-option",
     "request_fields": "--request-field",
+    "task_arguments": "-T",
 }
+_NEGATIONS = {"raw": "chat", "fresh": "resume", "no_trust_remote_code": "trust_remote_code"}
+_OTHER_SPELLINGS = {"samples": "n", **{name[:-1]: name for name in KEYED}, **_NEGATIONS}
 _RANGES = {
     "limit": (1, math.inf),
     "n": (1, MOST_SAMPLES),
@@ -188,6 +267,7 @@ _RANGES = {
     "concurrency": (1, 50_000),
     "request_timeout": (0.01, math.inf),
     "retry_for": (0, math.inf),
+    "score_threshold": (-math.inf, math.inf),
     "time_limit": (0.1, 1000),
     "workers": (1, math.inf),
 }

@@ -101,7 +101,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        seen = Seen(self.path, json.loads(sent or "null"), dict(self.headers), time.monotonic())
+        headers = {name.title(): value for name, value in self.headers.items()}
+        seen = Seen(self.path, json.loads(sent or "null"), headers, time.monotonic())
         with server.lock:
             server.seen.append(seen)
             server.open += 1

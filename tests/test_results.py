@@ -1,12 +1,17 @@
 """Results in a notebook or a training script."""
 
+import pickle
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 import passk_eval
 from tests.evaluations import write_rows
+from tests.fake_server import FakeServer
+from tests.tiny_models import write_sums
 
 ODD = "<img src=x> $a$ @/../ü"
 
@@ -25,7 +30,15 @@ def results(tmp_path_factory):
         ]
         files.append(write_rows(folder / f"model{gain}.jsonl", rows))
     responses = write_rows(folder / "r.jsonl", [{"id": 1, "response": "4", "gold": "4"}])
+    server = FakeServer({"base": 0.1, "first": 0.5, "second": 0.9})
+    sums = str(write_sums(folder / "sums.jsonl"))
+    served = passk_eval.Options(server=server.url, benchmarks=sums, n=30, out=folder, workers=1)
+    try:
+        picked = passk_eval.pick("base", ["first", "second"], k=1, options=served)
+    finally:
+        server.stop()
     return {
+        "pick": picked,
         "score": passk_eval.score(files[0]),
         "scores": passk_eval.score(files, k=2, metric=["pass@k", "pass^k"]),
         "compare": passk_eval.compare(files[0], files[3], k=[1, 2]),
@@ -39,6 +52,7 @@ def results(tmp_path_factory):
 
 def test_every_result_shows_itself(results):
     public = [getattr(passk_eval, name) for name in passk_eval.__all__]
+    public.remove(passk_eval.WatchResult)  # It needs real checkpoints, and has its own tests.
     assert {type(x) for x in results.values()} == {x for x in public if hasattr(x, "to_frame")}
     for result in results.values():
         assert repr(result).startswith(f"<{type(result).__name__}: ") and len(repr(result)) < 250
@@ -46,6 +60,15 @@ def test_every_result_shows_itself(results):
         assert "<table>" in result._repr_html_() and "<img" not in result._repr_html_()
         assert len(result.to_frame())
     assert "better at pass@1" in repr(results["compare"])
+
+
+def test_a_pickled_result_shows_itself_in_another_process(results):
+    shown = [*results.values(), results["gate"].comparison]
+    script = "import pickle, sys; print(ascii(list(map(str, pickle.load(sys.stdin.buffer)))))"
+    pickled = pickle.dumps(shown)
+    said = subprocess.run([sys.executable, "-c", script], input=pickled, capture_output=True)
+    assert said.stdout.decode().strip() == ascii(list(map(str, shown))), said.stderr
+    assert pickle.loads(pickled) == shown and "verdict" in str(shown[-1])
 
 
 def test_metrics_are_floats_under_keys_that_every_tracker_takes(results):

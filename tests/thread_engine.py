@@ -18,8 +18,9 @@ class ThreadReplica:
 
     def start(self, post):
         self._asked.loads += 1
+        self._asked.running += 1
         engine = load_engine(self._spec)
-        post(Ready(engine.capacity, engine.version, engine.eager))
+        post(Ready(engine.capacity, engine.version, engine.eager, engine.leaves_room))
         threading.Thread(target=self._serve, args=[engine, post], daemon=True).start()
 
     def _serve(self, engine, post):
@@ -34,11 +35,13 @@ class ThreadReplica:
         self._inbox.put(requests)
 
     def close(self):
+        self._asked.running -= 1
         self._inbox.put(None)
 
 
 class Asked:
     def __init__(self):
+        self.running = 0
         self.forget()
 
     def forget(self):

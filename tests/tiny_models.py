@@ -3,7 +3,10 @@
 import itertools
 import json
 import random
+import shutil
+from pathlib import Path
 
+DEMO = Path(__file__).resolve().parents[1] / "docs/examples/demo"
 SPECIAL = ["<pad>", "<s>", "</s>", "<|user|>", "<|assistant|>"]
 ALPHABET = "0123456789+= \n"
 TEMPLATE = (
@@ -13,6 +16,11 @@ TEMPLATE = (
 SUMS = [(1, 2), (3, 4), (0, 5), (2, 2), (4, 4), (1, 0)]
 # The flags with which the tiny models answer the problems of `write_sums`.
 ASKING = ["--raw", "--stop", r"\n", "--max-tokens", "4"]
+
+
+def copy_demo():
+    """Into the working folder: a real RL run's checkpoints, problems and configuration."""
+    shutil.copytree(DEMO, ".", dirs_exist_ok=True, ignore=shutil.ignore_patterns("results"))
 
 
 def write_sums(path, sums=SUMS):
@@ -72,6 +80,16 @@ def save_checkpoints(folders_by_step):
         if step in folders_by_step:
             model.save_pretrained(folders_by_step[step])
             tokenizer.save_pretrained(folders_by_step[step])
+
+
+def save_variant(checkpoint, folder, number):
+    """Other weights, as from another training seed."""
+    from safetensors.numpy import load_file, save_file
+
+    shutil.copytree(checkpoint, folder)
+    weights = load_file(folder / "model.safetensors")
+    weights["lm_head.weight"] *= 0.9 - 0.1 * number
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
 
 
 def save_adapter(base, folder, rank=32):

@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from passk_eval.analysis.comparison import Comparison, compare_pairing, sample_sizes
-from passk_eval.analysis.default_ks import default_ks
-from passk_eval.analysis.method import Method, TestName
-from passk_eval.analysis.pairing import PairedBenchmark, Pairing
+from passk_eval.analysis.test_choice import default_ks
 from passk_eval.analysis.verdict import ComparisonRow
-from passk_eval.analysis.views import is_lone
+from passk_eval.checks.pairing import PairedBenchmark, Pairing
+from passk_eval.criteria import Method, TestName
 from passk_eval.evaluation import BenchmarkCounts, Health, Ints
+from passk_eval.selection import is_lone
 from passk_eval.stats.estimators import pass_at_k
+
+_FEWEST_FOR_A_RARITY = 8
+"""Among fewer samples, one that is correct is an ordinary success, not a sign of a false accept."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,20 @@ def problem_changes(comparison: Comparison) -> list[Change]:
         )
         changes += [Change(pair, row, *both) for row, both in enumerate(rates)]
     return changes
+
+
+def forgotten_problems(comparison: Comparison) -> tuple[dict[str, Any], ...]:
+    return tuple(
+        {
+            "benchmark": each.pair.name,
+            "id": each.pair.base.ids[each.row],
+            "base_c": int(each.pair.base.c[each.row]),
+            "base_n": int(each.pair.base.n[each.row]),
+            "candidate_n": int(each.pair.candidate.n[each.row]),
+        }
+        for each in problem_changes(comparison)
+        if each.forgotten
+    )
 
 
 @dataclass(frozen=True)
@@ -93,7 +110,9 @@ def with_largest_k(comparison: Comparison) -> Comparison:
     again = _tested_alike(comparison, comparison.pairing, [1, k])
     codes = {notice.code for notice in again.warnings}
     kept = [notice for notice in comparison.warnings if notice.code not in codes]
-    return replace(comparison, rows=again.rows, warnings=(*kept, *again.warnings))
+    return replace(
+        comparison, rows=again.rows, slices=again.slices, warnings=(*kept, *again.warnings)
+    )
 
 
 @dataclass(frozen=True)
@@ -133,12 +152,14 @@ def _tested_alike(comparison: Comparison, pairing: Pairing, ks: Sequence[int]) -
         alpha=comparison.alpha,
         seed=comparison.seed,
         correction=comparison.correction,
+        pool=comparison.pool,
     )
-    return compare_pairing(pairing, ks, method, pool=comparison.pool)
+    return compare_pairing(pairing, ks, method, confirm=comparison.needs_calibrated)
 
 
 def _lone(benchmark: BenchmarkCounts) -> list[bool]:
-    return list(map(is_lone, benchmark.n.tolist(), benchmark.c.tolist()))
+    counts = zip(benchmark.n.tolist(), benchmark.c.tolist(), strict=True)
+    return [is_lone(n, c) and n >= _FEWEST_FOR_A_RARITY for n, c in counts]
 
 
 def _lone_count(benchmarks: Sequence[BenchmarkCounts]) -> int:
@@ -148,4 +169,4 @@ def _lone_count(benchmarks: Sequence[BenchmarkCounts]) -> int:
 def _recounted(benchmark: BenchmarkCounts, lone_are_wrong: bool) -> BenchmarkCounts:
     """Without its health, which would no longer fit the counts."""
     c = np.where(_lone(benchmark), 0, benchmark.c) if lone_are_wrong else benchmark.c
-    return replace(benchmark, c=c, health=Health())
+    return replace(benchmark, c=c, health=Health(), slices=None)

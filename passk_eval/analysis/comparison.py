@@ -3,36 +3,34 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from passk_eval.analysis.curve import Curve, curve_of
-from passk_eval.analysis.doubts import weight_notices
-from passk_eval.analysis.health import shares, source_notices
-from passk_eval.analysis.method import (
-    Correction,
-    GateTest,
-    Ks,
-    Method,
-    SampleSize,
-    TestName,
-    choose_ks,
-    choose_test,
-    subsample_obstacle,
-)
-from passk_eval.analysis.pairing import PairedBenchmark, Pairing
 from passk_eval.analysis.result import Result
-from passk_eval.analysis.selection import scopes
-from passk_eval.analysis.terms import unchecked
-from passk_eval.analysis.unboxed import boxed_only, stopped_unboxed_notices, unboxed_notices
-from passk_eval.analysis.verdict import ComparisonRow, row_notices, verdict_of
+from passk_eval.analysis.test_choice import SampleSize, choose_ks, choose_test, subsample_obstacle
+from passk_eval.analysis.verdict import (
+    ComparisonRow,
+    boxed_only,
+    by_rules_alone,
+    judge_notices,
+    row_notices,
+    stopped_unboxed_notices,
+    unboxed_notices,
+    verdict_of,
+    with_verdicts,
+)
+from passk_eval.checks import check
+from passk_eval.checks.pairing import Lineup, PairedBenchmark, Pairing
+from passk_eval.criteria import Correction, GateTest, Ks, Method, TestName
 from passk_eval.errors import PasskError
 from passk_eval.notices import Notice
+from passk_eval.selection import pooled, scopes, shares, slices_of, take
 from passk_eval.stats.across_problems import across_problems_test
 from passk_eval.stats.calibrated import calibrated_test
 from passk_eval.stats.counts import Inference, mean_difference
 from passk_eval.stats.estimators import Floats
-from passk_eval.stats.holm import holm
 from passk_eval.stats.subsample import subsample_draws, subsample_test
 
 
@@ -47,7 +45,13 @@ class Comparison(Result):
     seed: int
     correction: Correction
     pool: bool
+    needs_calibrated: bool = False
+    """Whether a verdict of the paper's test stands only where the calibrated test agrees."""
     rows: tuple[ComparisonRow, ...]
+    slices: tuple[ComparisonRow, ...] = ()
+    """With `by`. Their p-values are corrected for the number of slices, by Holm's method."""
+    forgotten: tuple[dict[str, Any], ...] = ()
+    """The problems that the base solved and the candidate never did."""
     curve: Curve | None
     warnings: tuple[Notice, ...]
     pairing: Pairing = field(repr=False, compare=False)
@@ -73,20 +77,8 @@ def choose_ks_and_test(
     return ks, test, [*left_out, *changed]
 
 
-def sample_sizes(pairing: Pairing) -> list[SampleSize]:
-    return [SampleSize.of(each, side.label) for side, counts in pairing.sides for each in counts]
-
-
-def data_notices(pairing: Pairing, *, pool: bool = False) -> list[Notice]:
-    """The warnings that need no test."""
-    (base, ours), (candidate, theirs) = pairing.sides
-    return [
-        *pairing.notices,
-        *source_notices(base, ours, theirs),
-        *source_notices(candidate, theirs, ours),
-        *([] if pool else weight_notices(pairing)),
-        *unchecked(pairing.pairs, (base.label, candidate.label)),
-    ]
+def sample_sizes(lineup: Lineup) -> list[SampleSize]:
+    return [SampleSize.of(each, side.label) for side, counts in lineup.sides for each in counts]
 
 
 def compare_pairing(
@@ -94,19 +86,33 @@ def compare_pairing(
     k: Ks,
     method: Method,
     *,
-    pool: bool = False,
     curve: bool = False,
+    confirm: bool = False,
     thresholds: Sequence[tuple[int, float]] = (),
+    findings: Sequence[Notice] | None = None,
 ) -> Comparison:
-    """`thresholds` are a gate's: each k, with the fraction that the change must exceed."""
+    """`thresholds` are a gate's: each k, with the fraction that the change must exceed.
+
+    `findings` are those of `check`, if it has run. The paper's test decides alone only where it
+    was named, outside a gate, and without `confirm`.
+    """
     ks, test, notices = choose_ks_and_test(k, method, sample_sizes(pairing))
-    benchmarks = pairing.tested(pool)
+    confirm = test == "subsample" and (confirm or method.test is None or bool(thresholds))
+    benchmarks = pairing.tested(method.pool)
     covered = dict(scopes([each.name for each in benchmarks], benchmarks))
-    rows = _rows(covered, ks, test, method)
-    notices += data_notices(pairing, pool=pool)
-    if boxed := boxed_only(benchmarks):
-        others = _rows(dict(scopes([each.name for each in boxed], boxed)), ks, test, method)
-        notices += unboxed_notices(rows, others, thresholds)
+    rows = _rows(covered, ks, test, method, confirm)
+    notices += check(pairing, pool=method.pool) if findings is None else findings
+
+    def rows_of(others: Sequence[PairedBenchmark]) -> list[ComparisonRow]:
+        return _rows(
+            dict(scopes([each.name for each in others], others)), ks, test, method, confirm
+        )
+
+    by_rules = by_rules_alone(benchmarks)
+    notices += judge_notices(benchmarks, rows, rows_of(by_rules) if by_rules else ())
+    boxed = boxed_only(benchmarks)
+    if boxed:
+        notices += unboxed_notices(rows, rows_of(boxed), thresholds)
     elif boxed is None:
         notices += stopped_unboxed_notices(rows, covered)
     notices += row_notices(rows, covered, pairing, test, method.alpha)
@@ -119,8 +125,10 @@ def compare_pairing(
         iterations=method.iterations,
         seed=method.seed,
         correction=method.correction,
-        pool=pool,
+        pool=method.pool,
+        needs_calibrated=confirm,
         rows=tuple(rows),
+        slices=_slice_rows(pairing, ks, test, method),
         curve=curve_of(benchmarks, alpha=method.alpha, seed=method.seed) if curve else None,
         warnings=tuple(dict.fromkeys(notices)),
         pairing=pairing,
@@ -128,11 +136,44 @@ def compare_pairing(
 
 
 def _rows(
-    covered: dict[str, list[PairedBenchmark]], ks: Sequence[int], test: TestName, method: Method
+    covered: dict[str, list[PairedBenchmark]],
+    ks: Sequence[int],
+    test: TestName,
+    method: Method,
+    confirm: bool,
 ) -> list[ComparisonRow]:
     by_k = [_rows_at(each, covered, test, method) for each in ks]
     rows = [row for same_benchmark in zip(*by_k, strict=True) for row in same_benchmark]
-    return _corrected(rows, method.alpha) if method.correction == "holm" else rows
+    return with_verdicts(rows, method, confirm=confirm)
+
+
+def _slice_rows(
+    pairing: Pairing, ks: Sequence[int], test: TestName, method: Method
+) -> tuple[ComparisonRow, ...]:
+    """The paper's test is weakest on few problems, so the calibrated one stands in for it."""
+    names: list[str] = []
+    for pair in pairing.benchmarks:
+        ours, theirs = pair.base.slices, pair.candidate.slices
+        if ours and theirs and ours != theirs:
+            id, first, second = next(
+                x for x in zip(pair.base.ids, ours, theirs, strict=True) if x[1] != x[2]
+            )
+            raise PasskError(
+                f"--by takes a column of the problems, but {id} has {first} in "
+                f"{pairing.base.label} and {second} in {pairing.candidate.label}."
+            )
+        names += ours or theirs or ()
+    if not names:
+        return ()
+    base, candidate = (pooled(counts, side.label) for side, counts in pairing.sides)
+    covered = {
+        name: [PairedBenchmark(name, take(base, at), take(candidate, at))]
+        for name, at in slices_of(names).items()
+    }
+    method = replace(method, correction="holm")
+    test = "calibrated" if test == "subsample" else test
+    by_k = [with_verdicts(_rows_at(k, covered, test, method), method, confirm=False) for k in ks]
+    return tuple(row for same_slice in zip(*by_k, strict=True) for row in same_slice)
 
 
 def _rows_at(
@@ -186,21 +227,9 @@ def _row(
         p_value=found.p_value,
         verdict=verdict_of(difference, found.p_value < alpha),
         p_calibrated=calibrated.p_value if calibrated else None,
+        low_calibrated=calibrated.low if calibrated else None,
+        high_calibrated=calibrated.high if calibrated else None,
         p_uncorrected=found.p_value,
         base_health=shares([benchmark.base for benchmark in benchmarks]),
         candidate_health=shares([benchmark.candidate for benchmark in benchmarks]),
     )
-
-
-def _corrected(rows: Sequence[ComparisonRow], alpha: float) -> list[ComparisonRow]:
-    p_values = holm([row.p_value for row in rows])
-    calibrated = holm([row.p_calibrated or 1.0 for row in rows])
-    return [
-        replace(
-            row,
-            p_value=p_value,
-            verdict=verdict_of(row.difference, p_value < alpha),
-            p_calibrated=row.p_calibrated and p_calibrated,
-        )
-        for row, p_value, p_calibrated in zip(rows, p_values, calibrated, strict=True)
-    ]

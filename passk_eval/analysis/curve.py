@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from passk_eval.analysis.frames import frame
-from passk_eval.analysis.pairing import PairedBenchmark
-from passk_eval.analysis.selection import AVERAGE
+from passk_eval.analysis.result import frame
 from passk_eval.analysis.verdict import Verdict, verdict_of
-from passk_eval.stats.band import k_grid, simultaneous_band
+from passk_eval.checks.pairing import PairedBenchmark
+from passk_eval.selection import AVERAGE
+from passk_eval.stats.across_problems import k_grid, simultaneous_band
 
 if TYPE_CHECKING:
     import pandas

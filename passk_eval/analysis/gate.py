@@ -1,107 +1,43 @@
 """A comparison, held against thresholds that were set beforehand."""
 
 import math
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING
 
-from passk_eval.analysis.comparison import Comparison
-from passk_eval.analysis.doubts import refuse_doubtful_pass
-from passk_eval.analysis.frames import frame
-from passk_eval.analysis.health import percent, share
-from passk_eval.analysis.method import GateTest, Method, asked_ks, check_choice
-from passk_eval.analysis.result import Result
-from passk_eval.analysis.selection import counts_of
-from passk_eval.analysis.verdict import ComparisonRow
+from passk_eval.analysis.comparison import Comparison, compare_pairing
+from passk_eval.analysis.drops import Drop, drops_in_counts
+from passk_eval.analysis.result import Result, frame
+from passk_eval.analysis.verdict import ComparisonRow, Status, interval_status, status_at
+from passk_eval.checks import check, refuse_unsound
+from passk_eval.checks.pairing import Lineup, Pairing
+from passk_eval.checks.retest import (
+    Claim,
+    refuse_doubtful_pass,
+    refuse_length_by_redrawn,
+    refuse_pass_by_losses,
+    waived_losses,
+)
+from passk_eval.criteria import CheckName, Criteria, Target
 from passk_eval.errors import PasskError
-from passk_eval.evaluation import BenchmarkCounts, Evaluation
-from passk_eval.notices import Effect, Notice
-from passk_eval.options import MOST_SAMPLES
+from passk_eval.evaluation import BenchmarkCounts
+from passk_eval.selection import counts_of, percent, share, spoken
+from passk_eval.stats.calibrated import critical_z
 from passk_eval.stats.estimators import TIE
 from passk_eval.stats.games import Ending
-from passk_eval.stats.normal import critical_z
+from passk_eval.stats.ratio import LARGEST, Ratio, ratio_of_means
 
 if TYPE_CHECKING:
     import pandas
 
-Status = Literal["passed", "unclear", "failed"]
-CheckName = Literal["min-gain", "no-worse", "max-truncated"]
 
-MOST_BUDGET = 1_000_000_000
+_RELATIONS = {"passed": "lies above", "failed": "lies below", "unclear": "includes"}
+BY_CHANCE = "Among so many checks that can be chance, so it does not fail the gate."
 _Z_FOR_POWER = 0.8416  # 80% power
 
 
 @dataclass(frozen=True, kw_only=True)
-class Criteria:
-    """All that a gate is told besides its sources. Each field is the flag of that name."""
-
-    k: int = 256
-    min_gain: float = 0.0
-    no_worse: Mapping[int, float] = field(default_factory=dict)
-    max_truncated: float | None = None
-    test: GateTest = "subsample"
-    budget: int | None = None
-    resolution: float | None = None
-    m: int = 256
-    iterations: int = 50_000
-    alpha: float = 0.05
-    seed: int = 0
-    pool: bool = False
-    common: bool = False
-    allow_mismatch: bool = False
-
-    def __post_init__(self) -> None:
-        asked_ks([self.k, *self.no_worse])
-        check_choice("--test", self.test, get_args(GateTest))
-        self.method()
-        if self.test != "sequential" and (self.budget, self.resolution) != (None, None):
-            raise PasskError(
-                "--budget and --resolution are for --test sequential. Add it, or leave them out."
-            )
-        if self.test == "sequential" and max(self.ks) > MOST_SAMPLES:
-            raise PasskError(f"k is {max(self.ks):,}. Give a value from 1 to {MOST_SAMPLES:,}.")
-        if self.budget is not None and not 2 <= self.budget <= MOST_BUDGET:
-            raise PasskError(
-                f"--budget is a number of samples from 2 to {MOST_BUDGET:,}; got {self.budget}."
-            )
-        if self.resolution is not None and not 0 < self.resolution < 100:
-            raise PasskError(
-                f"--resolution is in points, above 0 and below 100; got {self.resolution}."
-            )
-        if not -100 < self.min_gain < 100:
-            raise PasskError(f"--min-gain is in points, between -100 and 100; got {self.min_gain}.")
-        for k, margin in self.no_worse.items():
-            if not 0 <= margin < 100:
-                raise PasskError(
-                    f"the margin of --no-worse is the drop that you accept, from 0 to under 100 "
-                    f"points, as in 1:0.5; got {k}:{margin:g}."
-                )
-        if self.max_truncated is not None and not 0 <= self.max_truncated <= 100:
-            raise PasskError(
-                f"--max-truncated is a percentage from 0 to 100; got {self.max_truncated}."
-            )
-
-    @property
-    def ks(self) -> list[int]:
-        return sorted({self.k, *self.no_worse})
-
-    @property
-    def thresholds(self) -> list[tuple[CheckName, int, float]]:
-        """The checks on pass@k: the name, the k, and the fraction that the change must exceed."""
-        guards = [(k, (0.0 - margin) / 100) for k, margin in sorted(self.no_worse.items())]
-        return [("min-gain", self.k, self.min_gain / 100), *(("no-worse", *x) for x in guards)]
-
-    def method(self) -> Method:
-        """Games need none of a fixed test's settings but alpha and the seed."""
-        test = "calibrated" if self.test == "sequential" else self.test
-        return Method(
-            test=test, m=self.m, iterations=self.iterations, alpha=self.alpha, seed=self.seed
-        )
-
-
-@dataclass(frozen=True, kw_only=True)
 class Check:
-    """Figures are fractions. A cap on truncation has no k, and its interval is its value."""
+    """Figures are fractions, or for lengths ratios. Only a check on pass@k has a k."""
 
     name: CheckName
     benchmark: str
@@ -127,15 +63,15 @@ class Cost:
     """Of a sequential gate, over both sides."""
 
     samples: int
-    """What the games used, stored or new. This is what the budget counts."""
+    """What the games used, stored or new, each counted once. This is what the budget counts."""
     tokens: int
     budget: int
     full_samples: int
     """What the full protocol takes: n samples of each problem."""
-    new_samples: int
+    new_samples: int = 0
     """What this command drew, also past the end of a game."""
-    new_tokens: int
-    loads: int
+    new_tokens: int = 0
+    loads: int = 0
 
 
 @dataclass(frozen=True, repr=False)
@@ -145,6 +81,10 @@ class GateResult(Result):
     cost: Cost | None = None
     ending: Ending | None = None
     """Why a sequential gate ended."""
+    waived: tuple[str, ...] = ()
+    """The differences that were found, and that --allow or --allow-mismatch let through."""
+    worse: tuple[Drop, ...] = ()
+    """The benchmarks that are shown to be worse, whatever the checks."""
 
     @property
     def status(self) -> Status:
@@ -159,37 +99,72 @@ class GateResult(Result):
         return frame(self.checks)
 
 
-def judge(comparison: Comparison, criteria: Criteria) -> GateResult:
-    """Every check must pass, so their number needs no correction."""
-    refuse_unsound(comparison.warnings, allow_mismatch=criteria.allow_mismatch)
-    at_k = {row.k: row for row in comparison.overall}
-    checks = [
-        _fixed_check(name, at_k[k], threshold, comparison)
-        for name, k, threshold in criteria.thresholds
-    ]
+def judge(pairing: Pairing, criteria: Criteria) -> GateResult:
+    findings = check(pairing, pool=criteria.pool)
+    waived = refuse_unsound(findings, criteria, pairing) + waived_losses(pairing, criteria)
+    method = criteria.method()
+    targets = criteria.targets([pair.name for pair in pairing.benchmarks])
+    thresholds = [(each.k, each.threshold) for each in targets if not each.benchmark]
+    comparison = compare_pairing(
+        pairing, criteria.ks, method, thresholds=thresholds, findings=findings
+    )
+    rows = {(row.benchmark, row.k): row for row in comparison.rows}
+    if criteria.pool and any(each.benchmark for each in targets):
+        apart = compare_pairing(pairing, criteria.ks, replace(method, pool=False), findings=())
+        rows = {(row.benchmark, row.k): row for row in apart.rows} | rows
+    overall = comparison.overall[0].benchmark
+    # All checks must pass, so only the chance that one fails by luck grows with their number.
+    failing_alpha = criteria.alpha / (len(targets) + bool(criteria.max_length_ratio))
+    checks, claims = [], []
+    for target in targets:
+        claim = Claim(pairing, target.k, target.threshold, method)
+        claim = claim.on([x for x in pairing.benchmarks if target.benchmark in (None, x.name)])
+        found = _fixed_check(target, rows[target.benchmark or overall, target.k], comparison)
+        if found.status == "failed" and claim.interval(failing_alpha).high >= target.threshold:
+            found = replace(found, status="unclear", advice=BY_CHANCE)
+        checks.append(found)
+        claims.append(claim)
     if criteria.max_truncated is not None:
         checks.append(_truncation_check(comparison, criteria.max_truncated / 100))
-    result = GateResult(tuple(checks), comparison)
-    for _, k, threshold in criteria.thresholds if result.passed else ():
-        refuse_doubtful_pass(comparison, comparison.pairing, k, threshold)
-    return result
+    if criteria.max_length_ratio:
+        checks.append(_fixed_length_check(comparison, criteria.max_length_ratio, failing_alpha))
+    if all(each.passed for each in checks):
+        for claim in claims:
+            refuse_doubtful_pass(claim, findings, pairing)
+            refuse_pass_by_losses(claim, findings, pairing, criteria)
+        if criteria.max_length_ratio:
+            refuse_length_by_redrawn(pairing, checks[-1].threshold - checks[-1].high, criteria)
+    worse = drops_in_counts(pairing, sorted({1, *criteria.ks}), criteria.test, criteria.alpha)
+    return GateResult(tuple(checks), comparison, waived=tuple(waived), worse=worse)
 
 
-def _fixed_check(
-    name: CheckName, row: ComparisonRow, threshold: float, comparison: Comparison
-) -> Check:
-    if row.low > threshold + TIE:
-        return interval_check(name, row, threshold, "passed")
-    if row.high < threshold - TIE:
-        return interval_check(name, row, threshold, "failed")
-    check = interval_check(name, row, threshold, "unclear")
-    return replace(check, advice=_advice(name, row, threshold, comparison))
+def _fixed_check(target: Target, row: ComparisonRow, comparison: Comparison) -> Check:
+    threshold = target.threshold
+    status = status_at(row, threshold)
+    if status != "unclear":
+        return interval_check(target, row, status)
+    alone = interval_check(target, row, interval_status(row.low, row.high, threshold))
+    low, high = row.low_calibrated, row.high_calibrated
+    if low is None or high is None or alone.status == interval_status(low, high, threshold):
+        return replace(alone, advice=_advice(target, row, comparison))
+    relation = _RELATIONS[interval_status(low, high, threshold)]
+    reason = (
+        f"{alone.reason} But the calibrated test's interval, [{100 * low:+.2f}, "
+        f"{100 * high:+.2f}], {relation} it."
+    )
+    advice = "The two tests must agree. More samples or more problems would settle it."
+    if alone.status == "unclear":
+        advice = "The two tests must agree, unless the gate is set to --test calibrated."
+    return replace(alone, status="unclear", passed=False, reason=reason, advice=advice)
 
 
-def interval_check(name: CheckName, row: ComparisonRow, threshold: float, status: Status) -> Check:
-    relation = {"passed": "lies above", "failed": "lies below", "unclear": "includes"}[status]
+def interval_check(target: Target, row: ComparisonRow, status: Status) -> Check:
+    threshold = target.threshold
+    place = f" on {spoken(target.benchmark)}" if target.benchmark else ""
+    # With several checks, an interval can lie below the threshold without failing the gate.
+    relation = _RELATIONS["failed" if row.high < threshold - TIE else status]
     return Check(
-        name=name,
+        name=target.name,
         benchmark=row.benchmark,
         k=row.k,
         threshold=threshold,
@@ -199,20 +174,30 @@ def interval_check(name: CheckName, row: ComparisonRow, threshold: float, status
         status=status,
         passed=status == "passed",
         reason=(
-            f"pass@{row.k} changed by {100 * row.difference:+.2f} points, and the interval "
-            f"[{100 * row.low:+.2f}, {100 * row.high:+.2f}] {relation} {100 * threshold:g}."
+            f"pass@{row.k}{place} changed by {100 * row.difference:+.2f} points, and the interval "
+            f"[{100 * row.low:+.2f}, {100 * row.high:+.2f}] {relation} "
+            f"{_limit(threshold)}."
         ),
     )
 
 
-def _advice(name: str, row: ComparisonRow, threshold: float, comparison: Comparison) -> str:
+def _limit(threshold: float) -> str:
+    if threshold == 0:
+        return "0 (no change)"
+    meaning = "the allowed drop" if threshold < 0 else "the required gain"
+    return f"{100 * threshold:g} ({meaning})"
+
+
+def _advice(target: Target, row: ComparisonRow, comparison: Comparison) -> str:
+    threshold = target.threshold
     lead = row.difference - threshold
     if abs(lead) <= TIE:
-        tie = " To allow a tie, accept a small drop, as in " + (
-            "--min-gain=-1." if name == "min-gain" else f"--no-worse {row.k}:1."
-        )
         settled = "The estimate sits on the threshold, so more data is unlikely to settle it."
-        return settled + tie * (threshold == 0)
+        if threshold:
+            return settled
+        key = f"{target.benchmark}:{row.k}" if target.benchmark else row.k
+        flag = "--min-gain=-1" if target.name == "min-gain" else f"--no-worse {key}:1"
+        return f"{settled} To allow a tie, accept a small drop, as in {flag}."
     outcome = "pass" if lead > 0 else "fail"
     if comparison.test == "subsample":
         return (
@@ -236,22 +221,25 @@ def _advice(name: str, row: ComparisonRow, threshold: float, comparison: Compari
         stopped = any(side.stop_rule for side in sides)
         ours = all(side.can_be_sampled for side in sides)
         samples = f"-n {n}" if ours else f"{n:,} samples a problem"
-        more = f"{samples}{' without --stop-after' * stopped} or {more}"
+        if stopped:
+            samples += " without --stop-after"
+        more = f"{samples} or {more}"
     return f"If the estimate is right, {more} would show a {outcome} four times in five."
 
 
-def require_truncation(evaluation: Evaluation, benchmarks: Sequence[BenchmarkCounts]) -> None:
-    if unknown := [each.name for each in benchmarks if each.health.truncated is None]:
-        raise PasskError(
-            f"--max-truncated cannot be checked: {evaluation.label} does not say which samples of "
-            f"{unknown[0]} were cut off. Use a run or a file of responses, or drop the flag."
-        )
+def require_truncation(lineup: Lineup) -> None:
+    for side, benchmarks in lineup.sides:
+        for each in benchmarks:
+            if isinstance(each, BenchmarkCounts) and each.health.truncated is None:
+                raise PasskError(
+                    f"--max-truncated cannot be checked: {side.label} does not say which samples "
+                    f"of {each.name} were cut off. Use a run or a file of responses, or drop the "
+                    "flag."
+                )
 
 
 def _truncation_check(comparison: Comparison, cap: float) -> Check:
     """On both sides, since a base that is cut off flatters the candidate."""
-    for side in comparison.pairing.sides:
-        require_truncation(*side)
     found = [
         (share([side], "truncated") or 0.0, label, pair.name)
         for pair in comparison.pairing.benchmarks
@@ -276,18 +264,55 @@ def _truncation_check(comparison: Comparison, cap: float) -> Check:
     )
 
 
-def refuse_unsound(
-    notices: Sequence[Notice], *, allow_mismatch: bool, named: bool | None = None
-) -> None:
-    """Do what each warning is declared to do. `named` says whether -b chose the benchmarks."""
-    refusals = {
-        Effect.REFUSES: "the gate does not judge partial, mixed or biased data. {}",
-        Effect.MISMATCH: not allow_mismatch
-        and "the two sides are not comparable. {} Make them match, or pass --allow-mismatch if "
-        "the difference is what you are testing.",
-        Effect.NEEDS_NAMES: named is False and "name the benchmarks to gate on with -b. {}",
-        Effect.BREAKS_NAMES: named and "{} Sample the rest, or give --limit here too.",
-    }
-    for effect, refusal in refusals.items():
-        if refusal and (messages := [each.message for each in notices if each.effect is effect]):
-            raise PasskError(refusal.format(" ".join(dict.fromkeys(messages))))
+def require_tokens(lineup: Lineup) -> None:
+    for side, benchmarks in lineup.sides:
+        for each in benchmarks:
+            if each.stop_rule:
+                raise PasskError(
+                    f"--max-length-ratio cannot be checked: {side.label} stops at right answers, "
+                    "which biases its mean length. Sample without --stop-after, or drop the flag."
+                )
+            if isinstance(each, BenchmarkCounts) and not share([each], "tokens"):
+                raise PasskError(
+                    f"--max-length-ratio cannot be checked: {side.label} has no token counts for "
+                    f"{spoken(each.name)}. Use a run, a server that reports usage or a file with a "
+                    "`completion_tokens` column, or drop the flag."
+                )
+
+
+def _fixed_length_check(comparison: Comparison, cap: float, failing_alpha: float) -> Check:
+    require_tokens(comparison.pairing)
+    pairs = comparison.pairing.tested(comparison.pool)
+    base, candidate = (
+        [each.health.tokens / each.n for each in side if each.health.tokens is not None]
+        for side in ([pair.base for pair in pairs], [pair.candidate for pair in pairs])
+    )
+    ratio, name = ratio_of_means(base, candidate, comparison.alpha), comparison.overall[0].benchmark
+    if ratio.high < cap:
+        return length_check(name, ratio, cap, "passed")
+    if ratio_of_means(base, candidate, failing_alpha).low > cap:
+        return length_check(name, ratio, cap, "failed")
+    advice = BY_CHANCE if ratio.low > cap else "More samples or problems would narrow the interval."
+    return replace(length_check(name, ratio, cap, "unclear"), advice=advice)
+
+
+def length_check(benchmark: str, ratio: Ratio, cap: float, status: Status) -> Check:
+    relation = "includes"
+    if ratio.high < cap or ratio.low > cap:
+        relation = "lies below" if ratio.high < cap else "lies above"
+    high = "any" if ratio.high >= LARGEST else f"{ratio.high:.2f}"
+    return Check(
+        name="max-length-ratio",
+        benchmark=benchmark,
+        k=None,
+        threshold=cap,
+        value=ratio.value,
+        low=ratio.low,
+        high=ratio.high,
+        status=status,
+        passed=status == "passed",
+        reason=(
+            f"The mean length is {ratio.value:.2f} times the base's, and the interval "
+            f"[{ratio.low:.2f}, {high}] {relation} {cap:g} (the allowed ratio)."
+        ),
+    )

@@ -4,23 +4,25 @@ import math
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
-from passk_eval.analysis.comparison import compare_pairing, data_notices, sample_sizes
-from passk_eval.analysis.default_ks import default_ks
-from passk_eval.analysis.health import share
-from passk_eval.analysis.method import Ks, Method, choose_ks
-from passk_eval.analysis.pairing import Pairing
+from passk_eval.analysis.comparison import compare_pairing, sample_sizes
 from passk_eval.analysis.result import Result
-from passk_eval.analysis.selection import scopes, spoken
+from passk_eval.analysis.test_choice import choose_ks, default_ks
 from passk_eval.analysis.verdict import Verdict
+from passk_eval.checks import check
+from passk_eval.checks.pairing import Lineup, Pairing
+from passk_eval.criteria import Ks, Method
 from passk_eval.errors import PasskError
 from passk_eval.evaluation import BenchmarkCounts, Evaluation, Health, Ints
-from passk_eval.grading.grade import Outcome
 from passk_eval.notices import Notice
+from passk_eval.selection import scopes, share, spoken
 from passk_eval.stats.across_problems import critical_t, spread
 from passk_eval.stats.estimators import Floats, pass_at_k
+
+LengthUnit = Literal["tokens", "characters"]
 
 MOST_BUDGETS = 32
 _DEFAULT_BUDGETS = 5
@@ -78,7 +80,7 @@ class SampleLengths:
         return longer / self.counts.n
 
 
-Side = Sequence[SampleLengths]
+SourceLengths = Sequence[SampleLengths]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -87,10 +89,12 @@ class Lengths(Result):
     candidate: str
     alpha: float
     pool: bool
+    unit: LengthUnit
+    """Of every length and budget: characters, where a side has responses but no token counts."""
     lengths: tuple[LengthRow, ...]
     rows: tuple[BudgetRow, ...]
     warnings: tuple[Notice, ...]
-    sides: tuple[Side, Side] = field(repr=False, compare=False)
+    sides: tuple[SourceLengths, SourceLengths] = field(repr=False, compare=False)
 
     @property
     def overall(self) -> tuple[BudgetRow, ...]:
@@ -113,7 +117,7 @@ def asked_budgets(budgets: Sequence[int] | None) -> list[int] | None:
     return None if budgets is None else sorted(set(budgets))
 
 
-def budget_curve(side: Side, budgets: Floats, k: int, pool: bool) -> Floats:
+def budget_curve(side: SourceLengths, budgets: Floats, k: int, pool: bool) -> Floats:
     """The overall pass@k of one side at each budget."""
     scores = [[pass_at_k(x.counts.n, x.within(each).c, k) for x in side] for each in budgets]
     return np.array([overall_mean(each, pool) for each in scores])
@@ -123,16 +127,28 @@ def overall_mean(benchmarks: Sequence[Floats], pool: bool) -> float:
     return float(np.mean([part.mean() for part in _parts(benchmarks, pool)]))
 
 
-def cut_off_at(side: Side) -> float:
+def cut_off_at(side: SourceLengths) -> float:
     """The budget beyond which this side's samples say nothing; infinite if none was cut off."""
     cut = [each for each in side if share([each.counts], "truncated")]
     return min((int(each.tokens.max()) for each in cut), default=math.inf)
 
 
-def lengths_of(
-    pairing: Pairing, k: Ks, budgets: Sequence[int] | None, method: Method, *, pool: bool
-) -> Lengths:
-    base, candidate = ([_read(side, x) for x in counts] for side, counts in pairing.sides)
+def refuse_stopped(lineup: Lineup) -> None:
+    for side, benchmarks in lineup.sides:
+        for each in benchmarks:
+            if each.stop_rule:
+                raise PasskError(
+                    f"{side.label} stops each problem of {spoken(each.name)} at correct sample "
+                    f"{each.stop_rule.after}, however long those are, so scores at smaller "
+                    "budgets would be biased. Sample it without --stop-after."
+                )
+
+
+def lengths_of(pairing: Pairing, k: Ks, budgets: Sequence[int] | None, method: Method) -> Lengths:
+    refuse_stopped(pairing)
+    pool = method.pool
+    unit = _unit(pairing, budgets)
+    base, candidate = ([_read(side, x, unit) for x in counts] for side, counts in pairing.sides)
     sizes = sample_sizes(pairing)
     k, notices = (k, []) if k else default_ks(sizes)
     ks, left_out = choose_ks(k, sizes)
@@ -152,7 +168,7 @@ def lengths_of(
             for pair, ours, theirs in zip(pairing.benchmarks, base, candidate, strict=True)
         ]
         over = [means([each.over(most) for each in side]) for side in (base, candidate)]
-        tested = compare_pairing(replace(pairing, benchmarks=tuple(cut)), ks, method, pool=pool)
+        tested = compare_pairing(replace(pairing, benchmarks=tuple(cut)), ks, method)
         rows += [
             BudgetRow(
                 benchmark=row.benchmark,
@@ -172,11 +188,11 @@ def lengths_of(
         ]
     order = [name for name, _ in covered]
     before, after = (_parts([_mean_lengths(x) for x in side], pool) for side in (base, candidate))
-    notices += [*left_out, *data_notices(pairing)]
+    notices += [*left_out, *check(pairing)]
     for evaluation, side in ((pairing.base, base), (pairing.candidate, candidate)):
         if max(budgets, default=0) > cut_off_at(side):
             message = (
-                f"Samples of {evaluation.label} were cut off at {cut_off_at(side):,} tokens, so "
+                f"Samples of {evaluation.label} were cut off at {cut_off_at(side):,} {unit}, so "
                 "at larger budgets its scores are lower bounds. Sample it with a larger "
                 "--max-tokens."
             )
@@ -186,6 +202,7 @@ def lengths_of(
         candidate=pairing.candidate.label,
         alpha=method.alpha,
         pool=pool,
+        unit=unit,
         lengths=tuple(
             _length_row(name, [before[i] for i in at], [after[i] for i in at], method.alpha)
             for name, at in covered
@@ -220,7 +237,7 @@ def _length_row(
     )
 
 
-def _default_budgets(*sides: Side) -> list[int]:
+def _default_budgets(*sides: SourceLengths) -> list[int]:
     """The largest powers of two that cut some samples, and that both sides were sampled to."""
     longest = max(int(each.tokens.max()) for side in sides for each in side)
     shortest = min(int(each.tokens.min()) for side in sides for each in side)
@@ -229,22 +246,27 @@ def _default_budgets(*sides: Side) -> list[int]:
     return powers[-_DEFAULT_BUDGETS:]
 
 
-def _read(evaluation: Evaluation, counts: BenchmarkCounts) -> SampleLengths:
-    label, place = evaluation.label, spoken(counts.name)
-    if counts.stop_rule:
-        raise PasskError(
-            f"{label} stopped each problem of {place} at correct sample {counts.stop_rule.after}, "
-            "however long those were, so scores at smaller budgets would be biased. Top the run "
-            "up by sampling it without --stop-after."
-        )
-    if evaluation.samples is None or counts.health.tokens is None:
-        raise PasskError(
-            f"{label} has no token count for each sample of {place}. Give a run that passk-eval "
-            "sampled, or a file of samples with a `completion_tokens` column."
-        )
+def _unit(pairing: Pairing, budgets: Sequence[int] | None) -> LengthUnit:
+    sides = [(side, each) for side, counts in pairing.sides for each in counts]
+    uncounted = [(side, x) for side, x in sides if not side.samples or x.health.tokens is None]
+    if not uncounted:
+        return "tokens"
+    if not budgets and all(side.samples and x.health.distinct is not None for side, x in sides):
+        return "characters"
+    side, counts = uncounted[0]
+    raise PasskError(
+        f"{side.label} has no token count for each sample of {spoken(counts.name)}. Give a run, "
+        "or a file with a `completion_tokens` column. Without --budgets, responses on both sides "
+        "will do."
+    )
+
+
+def _read(evaluation: Evaluation, counts: BenchmarkCounts, unit: LengthUnit) -> SampleLengths:
+    assert evaluation.samples
     places = {id: index for index, id in enumerate(counts.ids)}
     flat = array("q")
-    for sample in evaluation.samples(counts.name, places, False):
-        flat.extend((places[sample.id], sample.tokens or 0, sample.outcome == Outcome.CORRECT))
+    for sample in evaluation.samples(counts.name, places, unit == "characters"):
+        length = len(sample.response or "") if unit == "characters" else sample.tokens or 0
+        flat.extend((places[sample.id], length, sample.correct))
     problem, tokens, correct = np.frombuffer(flat, np.int64).reshape(-1, 3).T
     return SampleLengths(counts, problem.copy(), tokens.copy(), correct.astype(bool))

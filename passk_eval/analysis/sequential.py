@@ -1,38 +1,43 @@
-"""The sequential gate's checks: the games that they call for, and what those games say."""
+"""The sequential gate: the games that its checks call for, and what those games say."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from passk_eval.analysis.comparison import Comparison
-from passk_eval.analysis.doubts import refuse_doubtful_pass, weight_notices
+from passk_eval.analysis.drops import drops_in_games
 from passk_eval.analysis.gate import (
     Check,
-    CheckName,
-    Criteria,
-    Status,
+    Cost,
+    GateResult,
     interval_check,
+    length_check,
+    require_tokens,
 )
-from passk_eval.analysis.health import Shares, explanations, percent, shares, source_notices
-from passk_eval.analysis.pairing import PairedBenchmark, Pairing
-from passk_eval.analysis.selection import AVERAGE, spoken
-from passk_eval.analysis.unboxed import stopped_unboxed_notices
-from passk_eval.analysis.verdict import ComparisonRow, verdict_of
+from passk_eval.analysis.verdict import (
+    ComparisonRow,
+    Status,
+    judge_notices,
+    stopped_unboxed_notices,
+    verdict_of,
+)
+from passk_eval.checks import check, refuse_unsound
+from passk_eval.checks.completeness import explanations
+from passk_eval.checks.games import GameRetests, GameSamples, Steps
+from passk_eval.checks.pairing import Pairing
+from passk_eval.checks.retest import refuse_length_by_redrawn, waived_losses
+from passk_eval.criteria import Criteria, Target
 from passk_eval.digest import digest
-from passk_eval.evaluation import BenchmarkCounts, Evaluation
-from passk_eval.notices import Notice
+from passk_eval.notices import Needs, Notice
+from passk_eval.selection import AVERAGE, POOLED, Shares, percent, shares, spoken
 from passk_eval.stats import betting
-from passk_eval.stats.games import BASE, CANDIDATE, Ending, Match, Rules
-
-FirstSamples = Callable[[int, Iterable[tuple[int, int, int]]], Mapping[str, BenchmarkCounts]]
-"""For a side and its games' (problem, first index, solved): their counts, by benchmark."""
+from passk_eval.stats.games import BASE, CANDIDATE, Ending, GameRequest, Match, Rules, Series
+from passk_eval.stats.ratio import RatioSeries
 
 _GAMES_FOR_A_CAP_OF_ZERO = 1000
-_OF_FIRSTS = ("truncated", "unanswered", "timed_out", "blank_replies")
-_OF_ALL = ("copies", "cached_replies", "cut_replies", "failed_replies")
 _TRACE_POINTS = 80
 _SKETCH_CELLS = 9
 _STATUSES: dict[Ending | None, Status] = {"passed": "passed", "failed": "failed"}
@@ -50,70 +55,126 @@ class Position(NamedTuple):
 
 
 class SequentialTest:
-    """A series for each check on pass@k, then one for each benchmark and side's truncation."""
+    """A series for each check on pass@k, one for each benchmark and side's truncation, and one
+    for the lengths. `steps` plays them, and then `result` is the verdict."""
 
-    def __init__(self, planned: Pairing, criteria: Criteria, n: int) -> None:
-        self.planned, self.criteria = planned, criteria
-        # By name, so that the order of -b or of a file's rows cannot give a gate another try.
-        self.problems = sorted((x.name, id) for x in planned.benchmarks for id in x.base.ids)
-        self.full_samples = 2 * n * len(self.problems)
-        self.budget = criteria.budget or self.full_samples // 2
-        self._names = np.array([name for name, _ in self.problems])
-        capped = sorted(set(self._names.tolist())) if criteria.max_truncated is not None else []
-        self._capped = [(name, side) for name in capped for side in (BASE, CANDIDATE)]
-        self._shown: dict[int, int] = {}
-        self._guarded = len(criteria.thresholds)
-        rules = [self._rules_of_change(*each) for each in criteria.thresholds]
+    result: GateResult
+
+    def __init__(self, samples: GameSamples, criteria: Criteria, n: int, most_tokens: int) -> None:
+        self._samples, self._lineup, self._criteria = samples, samples.lineup, criteria
+        self._names = samples.benchmarks
+        benchmarks = sorted(pair.name for pair in self._lineup.benchmarks)
+        self._targets = criteria.targets(benchmarks)
+        self._capped = []
+        if criteria.max_truncated is not None:
+            self._capped = [(name, side) for name in benchmarks for side in (BASE, CANDIDATE)]
+        self._full_samples = 2 * n * len(self._names)
+        self.budget = criteria.budget or self._full_samples // 2
+        self._shown: dict[int, str] = {}
+        count = len(self._targets) + len(self._capped) + bool(criteria.max_length_ratio)
+        rules = [self._rules_of_change(each) for each in self._targets]
         rules += [self._rules_of_cap(*each) for each in self._capped]
-        self.match = Match(rules, self.budget, self.full_samples)
+        series = [Series(replace(each, checks=count)) for each in rules]
+        self._lengths = None
+        if criteria.max_length_ratio:
+            # On the first check's problems, so that it shares that one's samples.
+            ratio = replace(
+                rules[0], k=1, threshold=criteria.max_length_ratio, too_small=None, checks=count
+            )
+            self._lengths = RatioSeries(ratio, samples.sampler.tokens, most_tokens)
+            series.append(self._lengths)
+        self.match = Match(series, self.budget)
+        self._retests = GameRetests(samples, criteria, self._targets, self.match)
 
-    def position(self, index: int) -> Position:
-        series, games = self.match.series[index], self.match.standing.games[index]
-        low, high = betting.interval(series.tally(games), self.criteria.alpha)
-        mean = int(series.results(0, games).sum()) / max(games, 1)
-        return Position(games, series.spent[games], mean, float(low), float(high))
+    @property
+    def samples(self) -> int:
+        """What the games of the checks and their retests have used."""
+        return self._retests.match.samples
 
-    def opening(self) -> list[str]:
-        head = f"Playing games until the result is clear, with up to {self.budget:,} samples."
-        return [head, *(self.standings() if self.match.samples else ())]
+    def steps(self) -> Steps:
+        """Goes as far as the stored samples allow, and asks for more only where they end."""
+        samples, criteria = self._samples, self._criteria
+        for requests in samples.play(self.match):
+            if self._lengths:
+                require_tokens(samples.counts(self.match.used()))
+            yield requests
+        sizes = self.match.used()
+        if self.match.standing.ending in _STATUSES:
+            block = samples.block(samples.counts(sizes), np.random.default_rng(self._seed("block")))
+            wanted = {i: GameRequest(n, 1, 0) for i, n in enumerate(block.tolist()) if n}
+            yield from samples.draw(wanted)
+            sizes = np.array([block, block])
+        read = samples.counts(self.match.used())
+        games = {
+            Needs.ANY: samples.counts(np.maximum(sizes, self.match.used())),
+            Needs.FIRSTS: self._by_problem(self._longest, read),
+            Needs.BLOCK: samples.counts(sizes),
+        }
+        findings = check(self._lineup, pool=criteria.pool, games=games)
+        waived = refuse_unsound(findings, criteria, self._lineup) + waived_losses(read, criteria)
+        if self.match.standing.ending == "passed":
+            if self._lengths:
+                # The interval ends just under the cap wherever the games stop.
+                ratio = self._length_check(self._lengths)
+                refuse_length_by_redrawn(read, (ratio.threshold - ratio.value) / 2, criteria)
+            yield from self._retests.steps(findings, read)
+        self.result = self._judged(read, findings, waived)
 
     def standings(self) -> list[str]:
         """A line for each open check, which shows its interval closing in on its threshold."""
         lines = []
-        for index, (name, k, threshold) in enumerate(self.criteria.thresholds):
-            at = self.position(index)
-            if self._shown.get(index) != at.games:
-                self._shown[index] = at.games
-                lines.append(
-                    f"{name} pass@{k:<4} {_sketch(at.low - threshold, at.high - threshold)} "
-                    f"[{100 * at.low:+5.1f}, {100 * at.high:+5.1f}] against {100 * threshold:g}, "
-                    f"{at.samples:,} samples"
-                )
-        if self._capped and self._shown.get(-1) != (check := self._truncation_check()).games:
-            self._shown[-1] = check.games or 0
+        for index, (name, k, threshold, benchmark) in enumerate(self._targets):
+            at = self._position(index)
+            label = f"{name} {benchmark}" if benchmark else name
             lines.append(
-                f"max-truncated on {check.benchmark} [{check.low:.1%}, {check.high:.1%}] against "
-                f"{100 * check.threshold:g}%, {check.samples:,} samples"
+                f"{label} pass@{k:<4} {_sketch(at.low - threshold, at.high - threshold)} "
+                f"[{100 * at.low:+5.1f}, {100 * at.high:+5.1f}] against {100 * threshold:g}, "
+                f"{at.samples:,} samples"
             )
-        return lines
+        if self._capped:
+            cap = self._truncation_check()
+            lines.append(
+                f"max-truncated on {cap.benchmark} [{cap.low:.1%}, {cap.high:.1%}] against "
+                f"{100 * cap.threshold:g}%, {cap.samples:,} samples"
+            )
+        if self._lengths:
+            ratio = self._length_check(self._lengths)
+            lines.append(
+                f"max-length-ratio [{ratio.low:.2f}, {ratio.high:.2f}] against "
+                f"{ratio.threshold:g}, {ratio.samples:,} samples"
+            )
+        if self._retests.match is not self.match:
+            lines.append(f"Retesting the pass, {self.samples:,} samples in all")
+        changed = [line for index, line in enumerate(lines) if self._shown.get(index) != line]
+        self._shown = dict(enumerate(lines))
+        return changed
 
-    def judged(
-        self, pairing: Pairing, firsts_of: FirstSamples, notices: Sequence[Notice]
-    ) -> tuple[tuple[Check, ...], Comparison]:
-        criteria, indexes = self.criteria, range(self._guarded)
-        pairings = [self._by_problem(pairing, index, firsts_of) for index in indexes]
+    def _judged(self, read: Pairing, findings: Sequence[Notice], waived: list[str]) -> GateResult:
+        criteria, indexes = self._criteria, range(len(self._targets))
+        pairings = [self._by_problem(index, read) for index in indexes]
         firsts = pairings[self._longest]
-        rows = [self._row(index, firsts) for index in indexes]
+        rows = [
+            self._row(i, pairings[i] if self._targets[i].benchmark else firsts) for i in indexes
+        ]
         checks = [self._check(index, rows[index]) for index in indexes]
-        checks += [self._truncation_check()] if self._capped else []
-        # Where two checks share a k, the longer series says more.
-        longest = {rows[i].k: rows[i] for i in sorted(indexes, key=lambda i: checks[i].games or 0)}
-        if played := firsts.benchmarks:
-            notices = [*notices, *stopped_unboxed_notices(rows[:1], {rows[0].benchmark: played})]
-        notices = [*notices, *(x for i in indexes for x in _explanations(rows[i], pairings[i]))]
+        if self._capped:
+            checks.append(self._truncation_check())
+        if self._lengths:
+            require_tokens(read)
+            checks.append(self._length_check(self._lengths))
+        notices = [*findings, *self._sameness()]
+        if firsts.benchmarks:
+            notices += stopped_unboxed_notices(rows[:1], {rows[0].benchmark: firsts.benchmarks})
+            notices += judge_notices(firsts.benchmarks)
+        for index in indexes:
+            notices += _explanations(rows[index], pairings[index])
+        # Where two checks share a benchmark and a k, the longer series says more.
+        by_length = sorted(indexes, key=self.match.standing.games.__getitem__)
+        longest = {(rows[i].benchmark, rows[i].k): rows[i] for i in by_length}
+        overall = rows[0].benchmark
         comparison = Comparison(
-            base=self.planned.base.label,
-            candidate=self.planned.candidate.label,
+            base=self._lineup.base.label,
+            candidate=self._lineup.candidate.label,
             test="sequential",
             alpha=criteria.alpha,
             m=criteria.m,
@@ -121,109 +182,118 @@ class SequentialTest:
             seed=criteria.seed,
             correction="none",
             pool=criteria.pool,
-            rows=tuple(longest[k] for k in sorted(longest)),
+            rows=tuple(longest[x] for x in sorted(longest, key=lambda x: (x[0] == overall, x))),
             curve=None,
             warnings=tuple(dict.fromkeys(notices)),
             pairing=firsts,
         )
-        for index in indexes if all(check.passed for check in checks) else ():
-            refuse_doubtful_pass(comparison, pairings[index], 1, checks[index].threshold, pairing)
-        return tuple(checks), comparison
+        played = [(self.match.series[i], self.match.standing.games[i]) for i in indexes]
+        return GateResult(
+            tuple(checks),
+            comparison,
+            self._cost(),
+            self.match.standing.ending,
+            tuple(waived),
+            drops_in_games(played, self._names, criteria.alpha),
+        )
 
-    def notices(
-        self, pairing: Pairing, read: Sequence[Evaluation], firsts_of: FirstSamples
-    ) -> list[Notice]:
-        """`read` holds all samples that the games used, so far more of the hard problems.
+    def _cost(self) -> Cost:
+        """But for what this command drew, which the sessions know."""
+        tokens = 0
+        for side, used in enumerate(self._retests.match.used()):
+            for problem in np.flatnonzero(used).tolist():
+                tokens += int(self._samples.sampler.tokens(side, problem)[: used[problem]].sum())
+        return Cost(
+            samples=self.samples,
+            tokens=tokens,
+            budget=self.budget,
+            full_samples=self._full_samples,
+        )
 
-        Shares therefore come from each game's first sample.
-        """
-        firsts = self._by_problem(pairing, self._longest, firsts_of)
-        notices = [*pairing.notices, *([] if self.criteria.pool else weight_notices(pairing))]
-        if pairing.base.identity == pairing.candidate.identity:
-            message = (
-                f"{pairing.base.label} and {pairing.candidate.label} are the same weights, so "
-                "every game is a tie. Check that both are what you meant."
-            )
-            notices.append(Notice("identical", message))
-        for (side, counts), whole in zip(firsts.sides, read, strict=True):
-            notices += side.notices
-            notices += [x for x in source_notices(side, counts) if x.code in _OF_FIRSTS]
-            notices += [x for x in source_notices(side, whole.benchmarks) if x.code in _OF_ALL]
-        return notices
+    def _sameness(self) -> list[Notice]:
+        base, candidate = self._lineup.base, self._lineup.candidate
+        if base.identity != candidate.identity:
+            return []
+        message = (
+            f"{base.label} and {candidate.label} are the same weights, so every game is a tie. "
+            "Check that both are what you meant."
+        )
+        return [Notice("identical", message)]
 
     @property
     def _longest(self) -> int:
-        """The series with the most games, whose first samples give the best shares."""
-        return max(range(self._guarded), key=self.match.standing.games.__getitem__)
+        """Of the series on all benchmarks: its first samples give the best shares."""
+        overall = [index for index, each in enumerate(self._targets) if not each.benchmark]
+        return max(overall, key=self.match.standing.games.__getitem__)
 
-    def _rules_of_change(self, name: CheckName, k: int, threshold: float) -> Rules:
-        criteria = self.criteria
-        _, benchmark, sizes = np.unique(self._names, return_inverse=True, return_counts=True)
-        resolution = criteria.resolution if name == "min-gain" else None
+    def _weights(self, benchmark: str | None) -> np.ndarray:
+        return problem_weights(self._names, benchmark, self._criteria.pool)
+
+    def _rules_of_change(self, target: Target) -> Rules:
+        criteria = self._criteria
+        too_small = None
+        if target.name == "min-gain" and criteria.resolution:
+            too_small = target.threshold + criteria.resolution / 100
+        place = [target.benchmark] if target.benchmark else []
         return Rules(
             # A game that is longer than the budget never counts, so it need not be played out.
-            k=min(k, self.budget),
-            threshold=threshold,
+            k=min(target.k, self.budget),
+            threshold=target.threshold,
             alpha=criteria.alpha,
-            weights=np.ones(len(benchmark)) if criteria.pool else 1 / sizes[benchmark],
-            seed=self._seed(name, k),
-            too_small=resolution and threshold + resolution / 100,
+            weights=self._weights(target.benchmark),
+            seed=self._seed(target.name, target.k, *place),
+            too_small=too_small,
         )
 
     def _rules_of_cap(self, benchmark: str, side: int) -> Rules:
         """A game is one sample of one side, and its result is -1 if that was cut off."""
         return Rules(
             k=1,
-            threshold=-(self.criteria.max_truncated or 0) / 100,
-            alpha=self.criteria.alpha,
-            weights=(self._names == benchmark).astype(float),
+            threshold=-(self._criteria.max_truncated or 0) / 100,
+            alpha=self._criteria.alpha,
+            weights=self._weights(benchmark),
             seed=self._seed("max-truncated", benchmark),
             signs=(-1, 0) if side == BASE else (0, -1),
             trait="truncated",
-            most_games=None if self.criteria.max_truncated else _GAMES_FOR_A_CAP_OF_ZERO,
+            most_games=None if self._criteria.max_truncated else _GAMES_FOR_A_CAP_OF_ZERO,
         )
 
     def _seed(self, *series: object) -> int:
         """One order for all candidates would give each of them the same luck."""
-        sides = self.planned.base.identity, self.planned.candidate.identity
-        return int(digest([*sides, self.criteria.seed, *series]), 16)
+        sides = self._lineup.base.identity, self._lineup.candidate.identity
+        return int(digest([*sides, self._criteria.seed, *series]), 16)
 
-    def _by_problem(self, pairing: Pairing, index: int, firsts_of: FirstSamples) -> Pairing:
-        """On each problem that came up: n games, c of them solved, and their first samples."""
+    def _position(self, index: int) -> Position:
         series, games = self.match.series[index], self.match.standing.games[index]
-        problems = series.problems(0, games)
-        ours, theirs = (
-            firsts_of(side, zip(problems, series.starts[side], series.solved[side], strict=False))
-            for side in (BASE, CANDIDATE)
-        )
-        pairs = [
-            PairedBenchmark(
-                pair.name,
-                replace(ours[pair.name], conditions=pair.base.conditions),
-                replace(theirs[pair.name], conditions=pair.candidate.conditions),
-            )
-            for pair in pairing.benchmarks
-            if pair.name in ours
-        ]
-        first, second = (replace(side, samples=None) for side, _ in pairing.sides)
-        return Pairing(first, second, tuple(pairs), pairing.notices)
+        low, high = betting.interval(series.tally(games), self._criteria.alpha)
+        mean = int(series.results(0, games).sum()) / max(games, 1)
+        return Position(games, series.spent[games], mean, float(low), float(high))
 
-    def _row(self, index: int, pairing: Pairing) -> ComparisonRow:
-        series, at = self.match.series[index], self.position(index)
-        whole = self.planned.tested(self.criteria.pool)
+    def _by_problem(self, index: int, read: Pairing) -> Pairing:
+        series, games = self.match.series[index], self.match.standing.games[index]
+        return self._samples.of_series(series, games, read)
+
+    @property
+    def _overall(self) -> str:
+        if len(self._lineup.benchmarks) == 1:
+            return self._lineup.benchmarks[0].name
+        return POOLED if self._criteria.pool else AVERAGE
+
+    def _row(self, index: int, firsts: Pairing) -> ComparisonRow:
+        series, at, target = self.match.series[index], self._position(index), self._targets[index]
         p_value = betting.p_value(series.tally(at.games))
-        played = pairing.tested(self.criteria.pool) if pairing.benchmarks else ()
+        played = firsts.tested(self._criteria.pool) if firsts.benchmarks else ()
         return ComparisonRow(
-            benchmark=whole[0].name if len(whole) == 1 else AVERAGE,
-            k=self.criteria.thresholds[index][1],
-            problems=len(self.problems),
+            benchmark=target.benchmark or self._overall,
+            k=target.k,
+            problems=int(np.count_nonzero(series.rules.weights)),
             base=sum(series.solved[BASE][: at.games]) / max(at.games, 1),
             candidate=sum(series.solved[CANDIDATE][: at.games]) / max(at.games, 1),
             difference=at.mean,
             low=at.low,
             high=at.high,
             p_value=p_value,
-            verdict=verdict_of(at.mean, p_value <= self.criteria.alpha),
+            verdict=verdict_of(at.mean, p_value <= self._criteria.alpha),
             p_calibrated=None,
             p_uncorrected=p_value,
             base_health=shares([pair.base for pair in played]) if played else _NO_SHARES,
@@ -231,15 +301,14 @@ class SequentialTest:
         )
 
     def _check(self, index: int, row: ComparisonRow) -> Check:
-        name, _, threshold = self.criteria.thresholds[index]
-        series, at = self.match.series[index], self.position(index)
+        series, at = self.match.series[index], self._position(index)
         shown = np.unique(np.geomspace(1, max(at.games, 1), _TRACE_POINTS).round().astype(int))
         shown = shown[shown <= at.games]
         tallies = betting.Tally(*(np.asarray(each)[shown] for each in series.tallies(at.games)))
-        lows, highs = betting.interval(tallies, self.criteria.alpha)
+        lows, highs = betting.interval(tallies, self._criteria.alpha)
         spent = [series.spent[games] for games in shown]
         return replace(
-            interval_check(name, row, threshold, self._status(index)),
+            interval_check(self._targets[index], row, self._status(index)),
             advice=self._advice(index),
             games=at.games,
             samples=at.samples,
@@ -253,7 +322,7 @@ class SequentialTest:
         if self._status(index) != "unclear":
             return None
         if self.match.ending_of(index) == "too small":
-            bound = self.criteria.min_gain + (self.criteria.resolution or 0)
+            bound = self._criteria.min_gain + (self._criteria.resolution or 0)
             return f"The change is shown to be below {bound:+g} points, so --resolution ends it."
         if self.match.standing.ending == "out of budget":
             return (
@@ -262,15 +331,25 @@ class SequentialTest:
             )
         return "Another check ended the gate first."
 
+    def _length_check(self, series: RatioSeries) -> Check:
+        games = self.match.standing.games[-1]
+        ratio = series.ratio(games)
+        found = length_check(self._overall, ratio, series.rules.threshold, self._status(-1))
+        return replace(found, advice=self._advice(-1), games=games, samples=series.spent[games])
+
     def _truncation_check(self) -> Check:
         """That of the benchmark and side which is furthest from passing."""
-        indexes = range(self._guarded, len(self.match.series))
-        positions = {index: self.position(index) for index in indexes}
+        first = len(self._targets)
+        positions = {i: self._position(i) for i in range(first, first + len(self._capped))}
         order = ["failed", "unclear", "passed"]
-        worst = min(indexes, key=lambda i: (order.index(self._status(i)), positions[i].mean))
-        (name, side), at = self._capped[worst - self._guarded], positions[worst]
-        status, cap = self._status(worst), self.criteria.max_truncated or 0
-        relation = {"passed": "within", "failed": "over", "unclear": "not shown to be within"}
+        worst = min(positions, key=lambda i: (order.index(self._status(i)), positions[i].mean))
+        (name, side), at = self._capped[worst - first], positions[worst]
+        status, cap = self._status(worst), self._criteria.max_truncated or 0
+        relation = {
+            "passed": f"within the cap of {cap:g}%, as are all other shares",
+            "failed": f"over the cap of {cap:g}%",
+            "unclear": f"not shown to be within the cap of {cap:g}%",
+        }
         return Check(
             name="max-truncated",
             benchmark=name,
@@ -282,15 +361,21 @@ class SequentialTest:
             status=status,
             passed=status == "passed",
             reason=(
-                f"{percent(0.0 - at.mean)} of {at.games:,} samples of "
-                f"{self.planned.sides[side][0].label} on {name} were cut off, "
-                f"{relation[status]} the cap of {cap:g}%"
-                f"{', as are all other shares' * (status == 'passed')}."
+                f"{percent(0.0 - at.mean)} of {at.games:,} samples of {self._lineup.labels[side]} "
+                f"on {name} were cut off, {relation[status]}."
             ),
             advice=self._advice(worst),
             games=sum(each.games for each in positions.values()),
             samples=sum(each.samples for each in positions.values()),
         )
+
+
+def problem_weights(names: np.ndarray, benchmark: str | None, pool: bool) -> np.ndarray:
+    """For games on one benchmark, or on the average. `names` has each problem's benchmark."""
+    if benchmark:
+        return (names == benchmark).astype(float)
+    _, places, sizes = np.unique(names, return_inverse=True, return_counts=True)
+    return np.ones(len(places)) if pool else 1 / sizes[places]
 
 
 def _explanations(row: ComparisonRow, games: Pairing) -> Iterable[Notice]:

@@ -1,21 +1,28 @@
 """What a test says of one benchmark at one k, and the doubts that its p-value cannot show."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from passk_eval.analysis.health import Shares, explanations
-from passk_eval.analysis.method import TestName
-from passk_eval.analysis.pairing import PairedBenchmark, Pairing
-from passk_eval.analysis.selection import spoken
+from passk_eval.checks.completeness import explanations
+from passk_eval.checks.pairing import PairedBenchmark, Pairing
+from passk_eval.criteria import Method, TestName
 from passk_eval.errors import name_some
+from passk_eval.evaluation import BenchmarkCounts
 from passk_eval.notices import Notice
+from passk_eval.selection import Shares, percent, share, spoken
 from passk_eval.stats.across_problems import spread
-from passk_eval.stats.counts import problem_weight
+from passk_eval.stats.counts import holm, problem_weight
+from passk_eval.stats.estimators import TIE
 
 Verdict = Literal["better", "worse", "inconclusive"]
+Status = Literal["passed", "unclear", "failed"]
+AnyRow = TypeVar("AnyRow", bound=Any)
+
+_NOTABLE_UNBOXED_GAP = 0.2
+_WORDS = {"better": "better", "worse": "worse", "inconclusive": "unclear"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +41,8 @@ class ComparisonRow:
     verdict: Verdict
     p_calibrated: float | None
     """The calibrated test's p-value; `None` beside the across-problems test."""
+    low_calibrated: float | None = field(default=None, repr=False)
+    high_calibrated: float | None = field(default=None, repr=False)
     p_uncorrected: float
     """`p_value` before any correction; the interval goes with this one."""
     base_health: Shares
@@ -44,6 +53,44 @@ def verdict_of(difference: float, significant: bool) -> Verdict:
     if not significant or difference == 0:
         return "inconclusive"
     return "better" if difference > 0 else "worse"
+
+
+def with_verdicts(rows: Sequence[AnyRow], method: Method, *, confirm: bool) -> list[AnyRow]:
+    """The rows of a comparison or a study, with their p-values corrected if the method says so.
+
+    With `confirm`, a verdict needs the calibrated test too.
+    """
+    p_values = [row.p_uncorrected for row in rows]
+    calibrated = [row.p_calibrated or 1.0 for row in rows]
+    if method.correction == "holm":
+        p_values, calibrated = holm(p_values), holm(calibrated)
+    judged = []
+    for row, p_value, p_calibrated in zip(rows, p_values, calibrated, strict=True):
+        deciding = max(p_value, p_calibrated) if confirm else p_value
+        judged.append(
+            replace(
+                row,
+                p_value=p_value,
+                p_calibrated=row.p_calibrated and p_calibrated,
+                verdict=verdict_of(row.difference, deciding < method.alpha),
+            )
+        )
+    return judged
+
+
+def interval_status(low: float, high: float, threshold: float) -> Status:
+    if low > threshold + TIE:
+        return "passed"
+    return "failed" if high < threshold - TIE else "unclear"
+
+
+def status_at(row: ComparisonRow, threshold: float) -> Status:
+    """The paper's test cannot see the variance of unsolved problems, so it never decides alone."""
+    status = interval_status(row.low, row.high, threshold)
+    if row.low_calibrated is None or row.high_calibrated is None:
+        return status
+    agrees = status == interval_status(row.low_calibrated, row.high_calibrated, threshold)
+    return status if agrees else "unclear"
 
 
 HANDFUL = 5
@@ -70,10 +117,11 @@ def row_notices(
             explained[notice.code] = notice
     notices += explained.values()
 
-    if doubted := [_named(row) for row in decided[::-1] if (row.p_calibrated or 0) >= alpha]:
+    doubted = [_named(row) for row in rows[::-1] if row.p_value < alpha <= (row.p_calibrated or 0)]
+    if doubted:
         message = (
-            f"The calibrated test, which allows for rarely solved problems, does not confirm the "
-            f"change on {name_some(doubted)}."
+            f"The paper's test finds a change on {name_some(doubted)}, but the calibrated test, "
+            "which allows for rarely solved problems, does not confirm it."
         )
         notices.append(Notice("not_confirmed", message))
     if few := [_named(row) for row in decided[::-1] if _few_carry(row, covered[row.benchmark])]:
@@ -123,3 +171,140 @@ def _sameness(pairing: Pairing) -> list[Notice]:
         return []
     message = f"{base.label} and {candidate.label} {what}. Check that both are what you meant."
     return [Notice("identical", message)]
+
+
+def boxed_only(benchmarks: Sequence[PairedBenchmark]) -> list[PairedBenchmark] | None:
+    """The counts under --boxed-only. Empty if they are the same or unknown, and `None` if a
+    stopping rule, which counted all right answers, would bias them."""
+    sides = [side for pair in benchmarks for side in (pair.base, pair.candidate)]
+    if not share(sides, "unboxed_correct") or _boxes_play_no_part(sides):
+        return []
+    if any(side.stop_rule for side in sides):
+        return None
+    return [PairedBenchmark(x.name, _boxed(x.base), _boxed(x.candidate)) for x in benchmarks]
+
+
+def _boxes_play_no_part(sides: Sequence[BenchmarkCounts]) -> bool:
+    """The prompt asks for none, and neither side writes any."""
+    without = (share(sides, "unboxed") or 0) + (share(sides, "unanswered") or 0)
+    return without > 0.99 and all(
+        "box" not in str(x.conditions.get("prompt", "box")) for x in sides
+    )
+
+
+def _boxed(side: BenchmarkCounts) -> BenchmarkCounts:
+    assert side.health.unboxed_correct is not None
+    return replace(side, c=side.c - side.health.unboxed_correct)
+
+
+def unboxed_notices(
+    rows: Sequence[ComparisonRow],
+    boxed: Sequence[ComparisonRow],
+    thresholds: Sequence[tuple[int, float]],
+) -> list[Notice]:
+    """Of the average where that is affected, and otherwise of the first benchmark that is."""
+    pairs = list(zip(rows, boxed, strict=True))
+    changes: list[tuple[ComparisonRow, ComparisonRow, str]] = [
+        (row, other, status_at(other, threshold))
+        for row, other in pairs
+        for k, threshold in thresholds
+        if (row.benchmark, row.k) == (rows[-1].benchmark, k)
+        and status_at(row, threshold) != status_at(other, threshold)
+    ] or [
+        (row, other, _WORDS[other.verdict])
+        for row, other in pairs
+        if row.verdict != other.verdict and not thresholds
+    ]
+    opening = "Unboxed answers decide the verdict"
+    if not changes:
+        opening = "One side boxes far fewer answers"
+        changes = [(x, other, _WORDS[other.verdict]) for x, other in pairs if _formats_differ(x)]
+    if not changes:
+        return []
+    name = rows[-1].benchmark if changes[-1][0].benchmark == rows[-1].benchmark else None
+    name = name or changes[0][0].benchmark
+    results = "; ".join(
+        f"pass@{x.k} changes by {100 * x.difference:+.1f} [{100 * x.low:+.1f}, "
+        f"{100 * x.high:+.1f}] ({word}), not {100 * row.difference:+.1f}"
+        for row, x, word in changes
+        if row.benchmark == name
+    )
+    return [
+        Notice(
+            "unboxed_could_explain", f"{opening} on {spoken(name)}: with --boxed-only, {results}."
+        )
+    ]
+
+
+def _formats_differ(row: ComparisonRow) -> bool:
+    gap = (row.base_health.unboxed or 0) - (row.candidate_health.unboxed or 0)
+    return row.verdict != "inconclusive" and abs(gap) >= _NOTABLE_UNBOXED_GAP
+
+
+def by_rules_alone(benchmarks: Sequence[PairedBenchmark]) -> list[PairedBenchmark]:
+    """The counts without what only a judge model accepted. Empty if they are the same, or if a
+    stopping rule would bias them."""
+
+    def without_judge(side: BenchmarkCounts) -> BenchmarkCounts:
+        judged = side.health.judge_only
+        return side if judged is None else replace(side, c=side.c - judged)
+
+    sides = [side for pair in benchmarks for side in (pair.base, pair.candidate)]
+    if not _judge_share(sides) or any(side.stop_rule for side in sides):
+        return []
+    return [
+        PairedBenchmark(x.name, without_judge(x.base), without_judge(x.candidate))
+        for x in benchmarks
+    ]
+
+
+def judge_notices(
+    pairs: Sequence[PairedBenchmark],
+    rows: Sequence[ComparisonRow] = (),
+    by_rules: Sequence[ComparisonRow] = (),
+) -> list[Notice]:
+    """How much of the change rests on a judge model. `by_rules` has a row for each of `rows`."""
+    base, candidate = (
+        _judge_share([x.base for x in pairs]),
+        _judge_share([x.candidate for x in pairs]),
+    )
+    if not (base or candidate):
+        return []
+    message = (
+        f"Only the judge accepts {percent(base)} of the base's samples and {percent(candidate)} of "
+        f"the candidate's, so {100 * (candidate - base):+.1f} points of the change in pass@1 rest "
+        "on it alone."
+    )
+    changes = [
+        f"pass@{x.k} changes by {100 * x.difference:+.1f} [{100 * x.low:+.1f}, "
+        f"{100 * x.high:+.1f}] ({_WORDS[x.verdict]}), not {100 * row.difference:+.1f}"
+        for row, x in zip(rows, by_rules, strict=False)
+        if row.benchmark == rows[-1].benchmark
+    ]
+    if changes:
+        message += f" By the rules alone, {'; '.join(changes)}."
+    return [Notice("judge_only", message)]
+
+
+def _judge_share(sides: Sequence[BenchmarkCounts]) -> float:
+    return sum(share([side], "judge_only") or 0 for side in sides) / max(len(sides), 1)
+
+
+def stopped_unboxed_notices(
+    rows: Sequence[ComparisonRow], covered: Mapping[str, Sequence[PairedBenchmark]]
+) -> list[Notice]:
+    for row in rows[::-1]:
+        pairs = covered[row.benchmark]
+        sides = [x.base for x in pairs], [x.candidate for x in pairs]
+        if _boxes_play_no_part([*sides[0], *sides[1]]):
+            continue
+        base, candidate = (share(side, "unboxed_correct") or 0 for side in sides)
+        at_stake = (candidate - base) / (row.difference or 1) >= 0.5
+        if (row.verdict != "inconclusive" and at_stake) or _formats_differ(row):
+            message = (
+                f"Unboxed answers may decide the verdict on {spoken(row.benchmark)}: the right "
+                f"ones are {percent(base)} of the base's samples and {percent(candidate)} of the "
+                "candidate's. Sample with --boxed-only to see."
+            )
+            return [Notice("unboxed_could_explain", message)]
+    return []

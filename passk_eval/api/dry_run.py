@@ -1,23 +1,25 @@
 """`gate --dry-run`: the gate's refusals, and what is still to pay. No model loads."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from passk_eval.analysis.comparison import data_notices
-from passk_eval.analysis.gate import Criteria
-from passk_eval.analysis.method import GateTest
-from passk_eval.analysis.pairing import pair_up
-from passk_eval.api.gate import decide
-from passk_eval.api.sequential import replayed
+from passk_eval.api.gate import allowing_own_settings, decide, open_sides
+from passk_eval.api.sequential import longest, set_up
+from passk_eval.checks import check
+from passk_eval.checks.pairing import Lineup
+from passk_eval.criteria import Criteria, GateTest
 from passk_eval.errors import PasskError
 from passk_eval.evaluation import Evaluation, Ints
 from passk_eval.generation.session import Session
-from passk_eval.grading.queue import Graders
+from passk_eval.grading.pool import GradingPool
 from passk_eval.notices import Notice
-from passk_eval.runs.speed import read_speed
+from passk_eval.options import Options, Source
+from passk_eval.runs.run import read_speed
 from passk_eval.sources.resolve import Sides
 
 
@@ -55,29 +57,63 @@ class DryRun:
     warnings: tuple[Notice, ...]
 
 
-def still_to_pay(sides: Sides, criteria: Criteria, tokens_per_second: float | None) -> DryRun:
+def dry_run(
+    base: Source,
+    candidate: Source,
+    *,
+    tokens_per_second: float | None = None,
+    options: Options,
+    **settings: Any,
+) -> DryRun:
+    """`settings` are those of `gate`."""
+    check_speed(tokens_per_second)
+    criteria = allowing_own_settings(Criteria(**settings), options)
+    sides, lineup = open_sides(base, candidate, criteria, options)
+    return dry_run_of(sides, lineup, criteria, tokens_per_second)
+
+
+def check_speed(tokens_per_second: float | None) -> None:
     if tokens_per_second is not None and not 1e-6 <= tokens_per_second < math.inf:
         raise PasskError(f"--tokens-per-second must be above 0; got {tokens_per_second}.")
+
+
+def dry_run_of(
+    sides: Sides, lineup: Lineup, criteria: Criteria, tokens_per_second: float | None
+) -> DryRun:
     sequential = criteria.test == "sequential"
     reading = replace(sides, options=replace(sides.options, generate=False))
     distinct = list({id(each): each for each in sides.each}.values())
     if sequential:
-        match = replayed(reading, criteria)[0].match
-        left = 0 if match.standing.ending else match.budget - match.samples
+        test, _ = set_up(reading, lineup, criteria)
+        is_open = next(test.steps(), None) is not None
+        left = max(1, test.budget - test.samples) if is_open else 0
         owed = [left / len(distinct)] * len(distinct)
-        longest = [row.max_tokens for x in sides.sessions for o in x.orders for row in o.wanted]
-        most_tokens = left * max(longest)
+        most_tokens = left * longest(sides)
     else:
         owed = [x.lacking()[0] if isinstance(x, Session) else 0 for x in distinct]
         most_tokens = sum(session.lacking()[1] for session in sides.sessions)
-    if sum(owed) and sides.options.generate:
-        with Graders(sides.options.workers) as graders:
-            for session in sides.sessions:
-                session.check(graders)
-    else:
+    if not (sum(owed) and sides.options.generate):
         # With nothing to sample, every refusal can be known. The verdict is not shown.
-        decide(reading, criteria)
+        decide(reading, lineup, criteria)
+    notices = check(lineup, pool=criteria.pool)
+    return priced(sides, criteria.test, distinct, owed, most_tokens, tokens_per_second, notices)
 
+
+def priced(
+    sides: Sides,
+    test: GateTest,
+    distinct: Sequence[Evaluation | Session],
+    owed: Sequence[float],
+    most_tokens: int,
+    tokens_per_second: float | None,
+    notices: Sequence[Notice],
+) -> DryRun:
+    """`owed` has the samples that are still to draw, for each of `distinct`."""
+    if sum(owed):
+        with GradingPool(sides.options.workers) as pool:
+            for session in sides.sessions:
+                session.check(pool)
+    sequential = test == "sequential"
     rows = [
         _side(x, None if sequential else int(new)) for x, new in zip(distinct, owed, strict=True)
     ]
@@ -85,9 +121,9 @@ def still_to_pay(sides: Sides, criteria: Criteria, tokens_per_second: float | No
     speeds = _or_the_others([tokens_per_second or row.tokens_per_second for row in rows])
     tokens = np.multiply(owed, lengths) if sum(owed) else np.zeros(len(owed))
     hours = (tokens / speeds).sum() / 3600 if sum(owed) else 0.0
-    stopping = any(order.rule for session in sides.sessions for order in session.orders)
+    stopping = any(plan.rule for session in sides.sessions for plan in session.plans)
     return DryRun(
-        test=criteria.test,
+        test=test,
         sides=tuple(rows),
         new_samples=round(sum(owed)),
         at_most=sequential or stopping,
@@ -96,9 +132,7 @@ def still_to_pay(sides: Sides, criteria: Criteria, tokens_per_second: float | No
         hours=None if np.isnan(hours) else float(hours),
         most_hours=None if np.isnan(speeds[0]) else most_tokens / min(speeds) / 3600,
         tokens_per_second=tokens_per_second,
-        warnings=tuple(
-            dict.fromkeys(data_notices(pair_up(*sides.planned(), common=criteria.common)))
-        ),
+        warnings=tuple(dict.fromkeys(notices)),
     )
 
 
@@ -107,7 +141,7 @@ def _side(side: Evaluation | Session, new_samples: int | None) -> Side:
     sizes: list[tuple[Ints, Ints | None]]
     if isinstance(side, Session):
         label, run = side.model.label, str(side.run.folder)
-        sizes = [order.stored_lengths() for order in side.orders]
+        sizes = [plan.stored_lengths() for plan in side.plans]
     else:
         label, run = side.label, side.provenance.get("run")
         sizes = [(each.n, each.health.tokens) for each in side.benchmarks]

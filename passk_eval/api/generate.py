@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from passk_eval.analysis.summary import RunSummary, summary_rows
+from passk_eval.checks import source_notices
 from passk_eval.errors import PasskError
-from passk_eval.generation.session import Session, finish_all
-from passk_eval.grading.queue import Graders
+from passk_eval.generation.sampler import finish_all
+from passk_eval.generation.session import Session
+from passk_eval.grading.pool import GradingPool
 from passk_eval.notices import Notice
 from passk_eval.options import Options, Source
 from passk_eval.sources.checkpoints import open_sessions
-from passk_eval.sources.resolve import path_of
+from passk_eval.sources.resolve import path_of, require_verdicts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,15 +43,23 @@ def generate(*checkpoints: Source, options: Options) -> RunSummary:
     Stored samples are reused, so calling it again finishes an interrupted run.
     """
     sessions = _open(checkpoints, options)
-    finish_all(sessions, options.workers, verify=True)
+    finish_all(sessions)
     evaluations = [session.evaluation() for session in sessions]
+    require_verdicts(evaluations, options)
+    notices: list[Notice] = []
+    for session, evaluation in zip(sessions, evaluations, strict=True):
+        if session.model.own_engine:
+            notices += evaluation.notices
+        else:
+            # Whoever runs the server should hear now if it cuts, overruns or blanks its replies.
+            notices += source_notices(evaluation, evaluation.benchmarks)
     return RunSummary(
         rows=tuple(
             row
             for session, evaluation in zip(sessions, evaluations, strict=True)
             for row in summary_rows(evaluation, session.new_samples)
         ),
-        warnings=tuple(notice for evaluation in evaluations for notice in evaluation.notices),
+        warnings=tuple(notices),
         new_tokens=sum(session.new_tokens for session in sessions),
         sampling_seconds=sum(session.seconds for session in sessions),
     )
@@ -58,29 +68,29 @@ def generate(*checkpoints: Source, options: Options) -> RunSummary:
 def preview(*checkpoints: Source, options: Options) -> Preview:
     """What `generate` would do. It makes the same checks, loads no model and writes nothing."""
     sessions = _open(checkpoints, options)
-    with Graders(options.workers) as graders:
+    with GradingPool(options.workers) as pool:
         for session in sessions:
             # What --stop-after still needs depends on verdicts, which an older grader gave.
-            if any(order.rule for order in session.orders):
+            if any(plan.rule for plan in session.plans):
                 session.grade_in_memory()
-            session.check(graders)
+            session.check(pool)
     rows = []
     for session in sessions:
-        for order in session.orders:
-            samples, tokens = order.lacking()
+        for plan in session.plans:
+            samples, tokens = plan.lacking()
             rows.append(
                 PreviewRow(
                     source=session.model.label,
                     run=str(session.run.folder),
-                    benchmark=order.name,
-                    problems=len(order.wanted),
-                    n=order.n,
-                    stored_samples=order.selection().stored(),
+                    benchmark=plan.name,
+                    problems=len(plan.wanted),
+                    n=plan.n,
+                    stored_samples=plan.selection().stored(),
                     new_samples=samples,
                     most_new_tokens=tokens,
-                    prompt=order.wanted[0].prompt,
-                    prompt_tokens=len(order.wanted[0].token_ids),
-                    settings={k: v for k, v in order.entry.settings.items() if k != "prompt"},
+                    prompt=plan.wanted[0].prompt,
+                    prompt_tokens=len(plan.wanted[0].token_ids),
+                    settings={k: v for k, v in plan.entry.settings.items() if k != "prompt"},
                 )
             )
     return Preview(
@@ -96,4 +106,4 @@ def _open(checkpoints: Sequence[Source], options: Options) -> list[Session]:
         )
     labels = [path_of(name) for name in checkpoints]
     options = replace(options, generate=True)
-    return list(dict.fromkeys(open_sessions(labels, options, purpose="store")))
+    return list(dict.fromkeys(open_sessions(labels, [options] * len(labels), purpose="store")))

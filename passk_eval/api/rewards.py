@@ -1,16 +1,77 @@
-"""Reward functions for TRL and verl. A data set's row is read as a problem file's would be."""
+"""Single verdicts, and rewards for TRL and verl. A row is read as a problem file's would be."""
 
+import atexit
+import logging
 from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
 from typing import Any
 
-from passk_eval.api.judge import SHARED_JUDGE, built_in_grader
-from passk_eval.errors import PasskError
-from passk_eval.grading.grade import Attempt
+from passk_eval.errors import PasskError, name_some
+from passk_eval.grading.catalog import GRADERS, find_grader
+from passk_eval.grading.code.tests import COLUMNS as TEST_COLUMNS
+from passk_eval.grading.code.tests import columns_in_gold
+from passk_eval.grading.grade import OTHER_GOLDS, Attempt, Grade, Outcome
+from passk_eval.grading.grader import Grader
+from passk_eval.grading.pool import GradingPool
 from passk_eval.markers import REASONING_MARKERS
 from passk_eval.models.tokenizer import special_tokens
 from passk_eval.problems.custom import read_custom
-from passk_eval.problems.record import Record
-from passk_eval.tables.rows import Row
+from passk_eval.problems.record import Record, is_blank
+from passk_eval.tables.cells import as_text
+from passk_eval.tables.paths import structured
+from passk_eval.tables.record import Row
+
+log = logging.getLogger(__name__)
+
+SHARED_POOL = GradingPool()
+SHARED_POOL.survive_forks()
+atexit.register(SHARED_POOL.close)
+
+_INSTRUCTIONS = "instruction_id_list"
+
+
+class _Ungradable(PasskError):
+    """One row's gold or tests are at fault, which must not end a training."""
+
+
+def is_correct(
+    response: str,
+    gold: str | float | Mapping[str, Any] | Sequence[Any],
+    *,
+    problem: str = "",
+    finish_reason: str | None = "stop",
+    grader: str = "math",
+    boxed_only: bool = False,
+    details: Mapping[str, Any] | None = None,
+) -> bool:
+    """Whether the response's final answer is the gold, as an evaluation would judge it.
+
+    Of a list of golds, any is right. Give `finish_reason="length"` for a response that was cut
+    off, or `None` to go by its ending. `details` are the problem's other columns, such as
+    `relative_tolerance` or `choices`. An answer over the grader's limits is not correct.
+    """
+    chosen = _built_in_grader(grader, boxed_only)
+    columns = _plain(details or {})
+    # As in a problem file, a list may be flattened to text, and options keyed by their letters.
+    for name in columns.keys() & {"choices", _INSTRUCTIONS, "kwargs"}:
+        columns[name] = structured(columns[name])
+    if isinstance(columns.get("choices"), Mapping):
+        columns["choices"] = [text for _, text in sorted(columns["choices"].items())]
+    if isinstance(gold, list | tuple):
+        columns |= _any_of(_plain(gold))
+        gold = columns.pop("gold")
+    attempt = Attempt(response, as_text(_plain(gold)), finish_reason, problem, columns)
+    for faulty, reason in SHARED_POOL.gold_faults(chosen, [attempt]):
+        raise PasskError(
+            f"{_describe(chosen, faulty, reason)}. Correct it, or choose another grader."
+        )
+    [grade] = SHARED_POOL.grade(chosen, [attempt])
+    if _has_no_verdict(chosen, grade):
+        raise PasskError(
+            f"{_describe(chosen, attempt, grade.answer)}. The program passes in one process with "
+            "them, so it may be right or may cheat. Change the tests; docs/code.md says how."
+        )
+    return grade.outcome is Outcome.CORRECT
 
 
 def trl_reward(
@@ -23,11 +84,12 @@ def trl_reward(
     grader: str | None = None,
     boxed_only: bool = False,
     **columns: Any,
-) -> list[float]:
+) -> list[float | None]:
     """For `reward_funcs` of TRL's trainers: 1.0 for each correct completion, and else 0.0.
 
-    Set the options with `functools.partial`. TRL drops special tokens and does not say which
-    completions were cut off; with the `tokenizer`, both are taken from the tokens.
+    A row without a usable gold gets `None`, which TRL skips. Set the options with
+    `functools.partial`. TRL drops special tokens and does not say which completions were cut off;
+    with the `tokenizer`, both are taken from the tokens.
     """
     if tokenizer is not None and completion_ids is not None:
         responses = _decoded(completion_ids, tokenizer)
@@ -41,14 +103,19 @@ def trl_reward(
                 f"trl_reward(): there are {len(responses)} completions, and {len(each)} {name}. "
                 "Give one for each completion."
             )
-    tasks = []
+    tasks = {}
     for place, (response, finish_reason) in enumerate(responses):
-        row = Row("trl_reward()", {name: each[place] for name, each in cells.items()})
+        row = Row("trl_reward()", {name: _plain(each[place]) for name, each in cells.items()})
         prompt = _last_text(prompts[place], "user") if prompts else ""
-        attempt, usual = _read(row, prompt, gold_column)
+        try:
+            attempt, usual = _read(row, prompt, gold_column)
+        except _Ungradable as error:
+            _warn_once(str(error), "skipped")
+            continue
         attempt = attempt._replace(response=response, finish_reason=finish_reason)
-        tasks.append((built_in_grader(grader or usual, boxed_only), attempt))
-    return SHARED_JUDGE.rewards(tasks)
+        tasks[place] = (_built_in_grader(grader or usual, boxed_only), attempt)
+    rewards = _rewards(tasks, "skipped")
+    return [rewards.get(place) for place in range(len(responses))]
 
 
 def verl_reward(
@@ -61,28 +128,153 @@ def verl_reward(
     boxed_only: bool = False,
     **_: Any,
 ) -> float:
-    """For verl's `custom_reward_function`: 1.0 if the response is correct, and else 0.0."""
-    if ground_truth is None:
-        raise PasskError("verl_reward(): ground_truth is None. Give each row its gold answer.")
-    gold = ground_truth.tolist() if hasattr(ground_truth, "tolist") else ground_truth
-    attempt, usual = _read(Row("verl_reward()", {**(extra_info or {}), "gold": gold}), "", "gold")
-    chosen = built_in_grader(grader or usual, boxed_only)
-    return SHARED_JUDGE.rewards([(chosen, attempt._replace(response=solution_str))])[0]
+    """For verl's `custom_reward_function`: 1.0 if the response is correct, and else 0.0.
+
+    verl cannot skip a row. One without a usable gold gets 0.0 for every response, so that none
+    has an advantage.
+    """
+    gold = _plain(ground_truth)
+    cells = {**_plain(extra_info or {}), "gold": gold}
+    if isinstance(gold, list) and not _columns_in(gold):
+        cells |= _any_of(gold)
+    try:
+        attempt, usual = _read(Row("verl_reward()", cells), "", "gold")
+    except _Ungradable as error:
+        _warn_once(str(error), "given 0")
+        return 0.0
+    task = _built_in_grader(grader or usual, boxed_only), attempt._replace(response=solution_str)
+    return _rewards({0: task}, "given 0").get(0, 0.0)
+
+
+@cache
+def _built_in_grader(name: str, boxed_only: bool) -> Grader:
+    if name not in GRADERS:
+        raise PasskError(f"There is no grader named {name!r}. Choose from {', '.join(GRADERS)}.")
+    return find_grader(name, boxed_only)
+
+
+def _rewards(tasks: Mapping[int, tuple[Grader, Attempt]], fate: str) -> dict[int, float]:
+    """Of those tasks whose golds can be used."""
+    rewards = {}
+    for grader in {grader for grader, _ in tasks.values()}:
+        own = {str(n): a._replace(id=str(n)) for n, (g, a) in tasks.items() if g == grader}
+        for attempt, reason in SHARED_POOL.gold_faults(grader, list(own.values())):
+            _warn_once(_describe(grader, attempt, reason), fate)
+            own.pop(attempt.id, None)
+        attempts = list(own.values())
+        for attempt, grade in zip(attempts, SHARED_POOL.grade(grader, attempts), strict=True):
+            if _has_no_verdict(grader, grade):
+                _warn_once(_describe(grader, attempt, grade.answer), fate)
+            else:
+                rewards[int(attempt.id)] = float(grade.outcome is Outcome.CORRECT)
+    return rewards
+
+
+def _has_no_verdict(grader: Grader, grade: Grade) -> bool:
+    return grader.name == "python" and grade.outcome is Outcome.UNREADABLE
+
+
+def _describe(grader: Grader, attempt: Attempt, reason: str | None) -> str:
+    what = f"the gold answer {attempt.gold[:80]!r}"
+    if grader.name == "python":
+        what = f"the tests of {attempt.problem[:80]!r}" if attempt.problem else "these tests"
+    return f"The {grader.name} grader cannot use {what}: {reason}"
+
+
+@lru_cache(maxsize=4096)
+def _warn_once(fault: str, fate: str) -> None:
+    log.warning("%s. Such rows are %s, and teach the model nothing.", fault, fate)
 
 
 def _read(row: Row, prompt: str, gold_column: str | None) -> tuple[Attempt, str]:
     """The row's attempt, without a response, and the name of its usual grader."""
     text = row.values.get("problem") or row.values.get("question") or prompt
-    text = text if isinstance(text, str) else prompt
+    if not isinstance(text, str):
+        text = prompt
     # In a mixture of data sets, each row has nulls in the columns of the others.
     cells = {name: cell for name, cell in row.values.items() if cell is not None}
     cells["problem"] = text.strip() or "unknown"
-    record = Record(Row(row.place, cells), 0, {"gold": gold_column, "problem": "problem"})
+    column = _gold_column(row, cells, gold_column)
+    gold = cells.get(column or "")
+    if column and gold is None:
+        gold = Record(Row(row.place, cells), 0, {}).get(column)
+    unpacked = _columns_in(gold)
+    if unpacked:
+        cells, column = cells | {"gold": ""} | unpacked, "gold"
+    elif isinstance(gold, Mapping) or _is_json_object(gold):
+        remedy = "Give the answer itself."
+        if row.place == "trl_reward()":
+            remedy = f'Name its field, as in gold_column="{column}.FIELD".'
+        raise PasskError(
+            f"{row.place}: the gold has the fields {name_some(structured(gold))}, which are no "
+            f"answer, tests or instructions that a grader knows. {remedy}"
+        )
+    record = Record(Row(row.place, cells), 0, {"gold": column, "problem": "problem"})
     try:
         problem, protocol = read_custom(record, needs_gold=True, already_asked=True)
     except PasskError as error:
-        raise PasskError(str(error).replace("--gold-column", "gold_column")) from None
+        cause = str(error).partition(". ")[0].rstrip(".")
+        if is_blank(unpacked.get("gold", gold)):
+            cause = f"{row.place}: a row has no gold answer, and no tests that can be read"
+        raise _Ungradable(cause) from None
     return Attempt("", problem.gold, None, text, problem.details), protocol.grader
+
+
+def _gold_column(row: Row, filled: Mapping[str, Any], chosen: str | None) -> str | None:
+    """`None` if this row has no gold. A data set in which no row can have one is refused."""
+    if chosen in filled:
+        return chosen
+    record = Record(Row(row.place, filled), 0, {})
+    blanks = Record(Row(row.place, dict.fromkeys(row.values, "")), 0, {"gold": chosen})
+    try:
+        if chosen and (record.has(chosen) or blanks.has(chosen.partition(".")[0])):
+            return chosen
+        column = None if chosen else record.column("gold", required=False)
+        stand_ins = (*TEST_COLUMNS, _INSTRUCTIONS, "reward_model", "Correct Answer")
+        if column is None and (chosen or not any(map(blanks.has, stand_ins))):
+            blanks.column("gold")
+    except PasskError as error:
+        raise PasskError(str(error).replace("--gold-column", "gold_column")) from None
+    return column
+
+
+def _columns_in(gold: Any) -> dict[str, Any]:
+    """The columns that a gold stands for: verl has no other place for tests, or several answers."""
+    tests = columns_in_gold(gold)
+    if tests:
+        return {**tests, "gold": ""}
+    value = structured(gold)
+    if isinstance(value, list) and value and all(isinstance(each, Mapping) for each in value):
+        return {"gold": "", "tests": value}
+    if not isinstance(value, Mapping):
+        return {}
+    if isinstance(value.get("target"), list):
+        return _any_of(value["target"])
+    if any(name in value for name in (*TEST_COLUMNS, _INSTRUCTIONS)):
+        return {**value, "gold": ""}
+    return {}
+
+
+def _is_json_object(gold: Any) -> bool:
+    return isinstance(gold, str) and gold.lstrip().startswith('{"') and structured(gold) != gold
+
+
+def _any_of(golds: Sequence[Any]) -> dict[str, Any]:
+    first, *others = [text for text in map(as_text, golds) if text.strip()] or [""]
+    return {"gold": first, OTHER_GOLDS: others}
+
+
+def _plain(value: Any) -> Any:
+    """With lists for NumPy's arrays, which is what Parquet's lists become in pandas."""
+    if value is None or type(value) in (str, int, float):
+        return value
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    if hasattr(value, "tolist"):
+        return _plain(value.tolist())
+    return value
 
 
 def _last_text(turns: Any, role: str) -> str:

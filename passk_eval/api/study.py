@@ -3,33 +3,27 @@
 import logging
 import os
 from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
-from passk_eval.analysis.method import Correction, Ks, Method, TestName, asked_ks
-from passk_eval.analysis.methods import name_seeds, refuse_repeats
-from passk_eval.analysis.panel import line_up
-from passk_eval.analysis.study import Study, choose_study, study_panel
+from passk_eval.analysis.study import Study, choose_study, study_of
+from passk_eval.analysis.study.arms import line_up, name_seeds, refuse_repeats
+from passk_eval.arguments import keywords_of
+from passk_eval.criteria import Ks, Method, asked_ks
 from passk_eval.errors import PasskError
 from passk_eval.options import Options, Source, expanded
-from passk_eval.sources.resolve import resolve
-from passk_eval.sources.several import is_path, listed, matches
+from passk_eval.sources.resolve import is_path, listed, matches, resolve
 
 log = logging.getLogger(__name__)
 
 
+@keywords_of(Method)
 def study(
     methods: Mapping[str, Source | Sequence[Source]],
     *,
     k: Ks = None,
     paired: bool = False,
-    test: TestName | None = None,
-    m: int = 256,
-    iterations: int = 50_000,
-    alpha: float = 0.05,
-    seed: int = 0,
-    correction: Correction = "none",
-    pool: bool = False,
-    common: bool = False,
     options: Options | None = None,
+    **settings: Any,
 ) -> Study:
     """Test each method against the first, sampling whatever a checkpoint lacks.
 
@@ -37,26 +31,24 @@ def study(
     source a method, `test`, `m`, `iterations` and `seed` choose the test, as in `compare`.
     """
     ks = asked_ks(k)
-    method = Method(
-        test=test, m=m, iterations=iterations, alpha=alpha, seed=seed, correction=correction
-    )
+    method = Method(**settings)
     seeds = _seeds_of(methods)
     named = name_seeds({name: [x for x, _ in each] for name, each in seeds.items()}, paired=paired)
     sources = [source for each in seeds.values() for _, source in each]
     refuse_repeats(named, map(_place, sources))
     labels = [label for each in named for label in each.sources]
     sides = resolve(sources, options or Options(), labels=labels)
+    planned = line_up(named, sides.outlines(), common=method.common)
     if sides.must_sample():
-        planned = line_up(named, sides.planned(), common=common)
         choose_study(planned, ks, method)
         for notice in planned.pairing_notices():
             log.warning("%s", notice.message)
-    panel = line_up(named, sides.complete(), common=common)
-    if panel.has_seeds and test:
+    alignment = planned.scored(sides.complete())
+    if alignment.has_seeds and method.test:
         log.info("--test has no effect: it is for one checkpoint a method.")
-    if paired and not panel.has_seeds:
+    if paired and not alignment.has_seeds:
         log.info("--paired has no effect: it is for several seeds a method.")
-    return study_panel(panel, ks, method, paired=paired, pool=pool)
+    return study_of(alignment, ks, method, paired=paired)
 
 
 def _seeds_of(
@@ -86,7 +78,8 @@ def _label(method: str, place: int, source: Source) -> str:
 
 
 def _expanded(name: str, source: Source) -> Sequence[Source]:
-    if found := matches(source):
+    found = matches(source)
+    if found:
         return found
     raise PasskError(
         f"the pattern of {name}, {source}, matches nothing. Check the path; each match should "

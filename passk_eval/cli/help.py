@@ -13,11 +13,15 @@ _COMMON = {
     "generate": "-b -n --limit --temperature --max-tokens --stop-after --server --replicas "
     "--tensor-parallel --grader --out --dry-run",
     "grade": "-b --grader --boxed-only --response-column --gold-column --out --format",
-    "score": "-b -n -k --limit --metric --max-tokens --server --grader --pool --format --plot",
+    "score": "-b -n -k --limit --metric --max-tokens --server --grader --pool --by --format --plot",
     "compare": "-b -n -k --limit --max-tokens --stop-after --server --grader --test --pool "
-    "--common --curve --format --html --plot",
+    "--common --curve --by --forgotten --format --html --plot",
     "gate": "-b -n -k --min-gain --no-worse --max-truncated --test --budget --resolution "
-    "--dry-run --max-tokens --server --out --format --html",
+    "--dry-run --for-candidate --max-tokens --server --out --format --html",
+    "watch": "-b -k --games --margin --once --keep-going --max-tokens -E --out --format "
+    "--tensorboard --html --plot",
+    "pick": "-b -k --choosing-budget --min-gain --no-worse --budget --resolution --dry-run "
+    "--max-tokens --server --out --format --html",
     "study": "-b -n -k --paired --correction --pool --common --max-tokens --format --html --plot",
     "lengths": "-b -n -k --budgets --max-tokens --pool --common --format --plot",
     "show": "-b --lone --outcome --responses --full --format",
@@ -29,7 +33,7 @@ _COMMON = {
 _EXAMPLE = "Example: "
 _WIDEST, _WIDEST_TERM = 100, 27
 
-Entry = tuple[str, str]
+HelpRow = tuple[str, str]
 
 
 def install(command: Any, everything: bool) -> None:
@@ -44,20 +48,24 @@ def _text(command: Any, path: str, everything: bool) -> str:
     paragraphs = [" ".join(each.split()) for each in command.help.split("\n\n")]
     arguments = [each for each in command.params if each.param_type_name == "argument"]
     below = getattr(command, "commands", {})
-    words = [each.metavar or each.name.upper() for each in arguments] + ["COMMAND"] * bool(below)
+    words = [each.metavar or each.name.upper() for each in arguments]
+    if below:
+        words.append("COMMAND")
     blocks = [f"Usage: {' '.join([path, *words])} [FLAGS]"]
     blocks += [textwrap.fill(x, width) for x in paragraphs if not x.startswith(_EXAMPLE)]
     examples = [f"  {x.removeprefix(_EXAMPLE)}" for x in paragraphs if x.startswith(_EXAMPLE)]
     blocks.append("\n".join(["Examples:", *examples]))
 
-    sections: dict[str, list[Entry]] = defaultdict(list)
+    sections: dict[str, list[HelpRow]] = defaultdict(list)
     for word, each in zip(words, arguments, strict=False):
         sections["Arguments"].append((word, each.help or ""))
     for name, each in below.items():
         sections["Commands"].append((name, each.help.split("\n")[0].split(". ")[0].rstrip(".")))
     common = _COMMON.get(command.name, "").split()
     options = [each for each in command.params if each not in arguments]
-    shown = [x for x in options if everything or not common or {*x.opts} & {*common}]
+    shown = options
+    if common and not everything:
+        shown = [each for flag in common for each in options if flag in each.opts]
     for each in shown:
         sections[(everything and each.rich_help_panel) or "Flags"].append(_entry(each))
     blocks += ["\n".join([f"{name}:", *_lines(rows, width)]) for name, rows in sections.items()]
@@ -66,7 +74,7 @@ def _text(command: Any, path: str, everything: bool) -> str:
     return "\n\n".join(blocks)
 
 
-def _entry(option: Any) -> Entry:
+def _entry(option: Any) -> HelpRow:
     """Of a switch, only the spelling that changes something."""
     names, default = sorted(option.opts, key=len), option.default
     if not option.is_flag:
@@ -74,10 +82,12 @@ def _entry(option: Any) -> Entry:
         return f"{', '.join(names)} {option.metavar or 'NAME'}", option.help + note
     if default is True:
         return option.secondary_opts[0], f"{option.help} Default: {names[0]}."
-    return ", ".join(names + option.secondary_opts * (default is None)), option.help
+    if default is None:
+        names += option.secondary_opts
+    return ", ".join(names), option.help
 
 
-def _lines(entries: Sequence[Entry], width: int) -> Iterator[str]:
+def _lines(entries: Sequence[HelpRow], width: int) -> Iterator[str]:
     room = max((len(term) for term, _ in entries if len(term) <= _WIDEST_TERM), default=0)
     indent = " " * (room + 4)
     for term, text in entries:

@@ -1,22 +1,43 @@
 """The entry point: builds the command line, and turns every failure into exit code 2."""
 
-import importlib
+import copy
 import os
 import signal
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
 
 import typer
 
-from passk_eval import __version__
-from passk_eval.cli import config, console, help
+from passk_eval.cli import compare, config, console, focal, gate, help, runs, score, training
+from passk_eval.cli.options import Command
+from passk_eval.cli.output_files import named_files
 from passk_eval.errors import PasskError
+from passk_eval.options import Options, given_twice
+from passk_eval.version import VERSION
 
-COMMANDS = (
-    *("compare", "gate", "score", "study", "lengths", "show", "plan"),
-    *("generate", "grade", "runs", "benchmarks", "focal"),
-)
+COMMANDS: dict[str, Command | typer.Typer] = {
+    "compare": compare.compare,
+    "gate": gate.gate,
+    "watch": training.watch,
+    "pick": gate.pick,
+    "score": score.score,
+    "study": compare.study,
+    "lengths": compare.lengths,
+    "show": score.show,
+    "plan": score.plan,
+    "generate": runs.generate,
+    "grade": runs.grade,
+    "runs": runs.runs,
+    "history": runs.history,
+    "benchmarks": runs.benchmarks,
+    "focal": focal.command,
+}
+# A setting's second value may be meant for the other side. Of other flags, it is an override.
+_OVERRIDABLE = {"n", "limit", "out", "workers", "concurrency", "request_timeout", "retry_for"}
+_ONLY_ONCE = vars(Options()).keys() - _OVERRIDABLE
 ERROR = 2
 _TYPER_INTERRUPTED = 130
 _INTERRUPTED = "interrupted. Finished samples are stored, and the same command goes on from there."
@@ -24,7 +45,7 @@ _INTERRUPTED = "interrupted. Finished samples are stored, and the same command g
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"passk-eval {__version__}")
+        print(f"passk-eval {VERSION}")
         raise typer.Exit
 
 
@@ -41,8 +62,7 @@ def _root(
     """
 
 
-def build_app(names: Sequence[str] = COMMANDS) -> typer.Typer:
-    """Each `cli/NAME.py` offers `command`: a function, or a `typer.Typer` of subcommands."""
+def build_app(names: Iterable[str] = COMMANDS) -> typer.Typer:
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
@@ -52,7 +72,7 @@ def build_app(names: Sequence[str] = COMMANDS) -> typer.Typer:
     )
     app.callback()(_root)
     for name in names:
-        command = importlib.import_module(f"passk_eval.cli.{name}").command
+        command = COMMANDS[name]
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
@@ -65,21 +85,28 @@ def main(arguments: Sequence[str]) -> int:
     try:
         with console.notes_to_stderr():
             _dispatch(arguments)
+        return 0
     except SystemExit as stop:
         cause = stop.__context__
         if stop.code == _TYPER_INTERRUPTED:
-            console.print_error(_INTERRUPTED)
+            message = _INTERRUPTED
         elif isinstance(cause, typer.Exit) or not stop.code:
-            # Typer also exits with 1 on a broken pipe, but 1 is a verdict of the gate.
             return int(stop.code or 0)
+        else:
+            # A usage error, which Typer has shown, or a broken pipe, for which it exits with 1.
+            explain = getattr(cause, "format_message", None)
+            _leave_no_result(explain() if explain else "the output was closed.", arguments)
+            return ERROR
     except KeyboardInterrupt:
-        console.print_error(_INTERRUPTED)
+        message = _INTERRUPTED
     except PasskError as error:
-        console.print_error(str(error))
+        message = str(error)
     except Exception as error:
         if os.environ.get("PASSK_EVAL_DEBUG"):
             traceback.print_exc()
-        console.print_error(_describe(error))
+        message = _describe(error)
+    console.print_error(message)
+    _leave_no_result(message, arguments)
     return ERROR
 
 
@@ -103,7 +130,45 @@ def _dispatch(arguments: Sequence[str]) -> None:
     group = typer.main.get_command(build_app([arguments[0]] if named and not found else COMMANDS))
     defaults = config.defaults_for(group, *found, arguments) if found else None
     help.install(group, everything="--help-all" in arguments)
+    _refuse_repeats(group, arguments)
     group.main(list(arguments), prog_name="passk-eval", default_map=defaults)
+
+
+def _leave_no_result(message: str, arguments: Sequence[str]) -> None:
+    """Or an earlier page or figure would pass for this command's."""
+    settings: dict[str, Any] = {}
+    with suppress(PasskError, OSError):
+        found = None if "--no-config" in arguments else config.find_config()
+        settings = found[1] if found else {}
+    group = typer.main.get_command(build_app(COMMANDS.keys() & arguments[:1]))
+    files = named_files(group, settings, arguments)
+    if files or (arguments and os.environ.get("GITHUB_STEP_SUMMARY")):
+        from passk_eval.report.saving import write_refusal
+
+        with console.notes_to_stderr():
+            write_refusal(message, files)
+
+
+def _refuse_repeats(command: Any, arguments: Sequence[str]) -> None:
+    """Where there are two sides, the parser would give both the last of two values, in silence."""
+    while arguments and arguments[0] in getattr(command, "commands", {}):
+        command, arguments = command.commands[arguments[0]], arguments[1:]
+    if not any(each.name == "for_base" for each in command.params):
+        return
+    settings = [each for each in command.params if each.name in _ONLY_ONCE]
+    single = [each for each in settings if not (each.multiple or each.is_flag)]
+    context = typer.Context(
+        command, resilient_parsing=True, ignore_unknown_options=True, help_option_names=help.FLAGS
+    )
+    parser = command.make_parser(context)
+    for option in single:
+        repeatable = copy.copy(option)
+        repeatable.multiple = True
+        repeatable.add_to_parser(parser, context)
+    values, _, _ = parser.parse_args(list(arguments))
+    for option in single:
+        if len(set(values.get(option.name, ()))) > 1:
+            raise given_twice(min(option.opts, key=len))
 
 
 def _describe(error: Exception) -> str:

@@ -5,21 +5,32 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_origin
 
 import typer
 
+from passk_eval.cli.output_files import clear_files
 from passk_eval.errors import PasskError
-from passk_eval.options import Options
+from passk_eval.options import KEYED, SIDES, Options, given_twice, side_settings
 
 Command = Callable[..., None]
-_PAIRS = ("engine_options", "template_options", "request_fields")
+Flag = tuple[str, str, str | None, str]
+"""A field's name, and its flag's spellings, placeholder and help."""
 # A typed \n, unless it begins one of LaTeX's common commands.
 _NEWLINE = re.compile(r"\\n(?!(?:e|eq|eg|u|abla|ot|otin|mid|ewline)\b)")
 
 TableOrJson = Annotated[
     Literal["table", "json"], typer.Option("--format", metavar="NAME", help="table or json.")
+]
+TextFormat = Annotated[
+    Literal["table", "json", "markdown", "csv"],
+    typer.Option(metavar="NAME", help="table, json, markdown or csv."),
+]
+Format = Annotated[
+    Literal["table", "json", "markdown", "csv", "latex"],
+    typer.Option(metavar="NAME", help="table, json, markdown, csv or latex."),
 ]
 Html = Annotated[
     Path | None,
@@ -30,152 +41,173 @@ Plot = Annotated[
 ]
 
 
-def _group(panel: str, *flags: tuple[str, Any, str, str | None, str]) -> list[inspect.Parameter]:
-    """Each flag is (field of `Options`, type, spellings, placeholder, help)."""
-    defaults = Options()
-    return [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None if kind == list[str] | None else getattr(defaults, name),
-            annotation=Annotated[
-                kind,
-                typer.Option(*spellings.split(), metavar=metavar, help=text, rich_help_panel=panel),
-            ],
+def group(panel: str, *flags: Flag, of: type = Options) -> list[inspect.Parameter]:
+    """Each flag takes its type and its default from its field of the dataclass `of`."""
+    declared = {each.name: each for each in fields(of)}
+    parameters = []
+    for name, spellings, metavar, text in flags:
+        kind, default = declared[name].type, declared[name].default
+        if get_origin(kind) in (Sequence, Mapping):
+            kind, default = list[str] | None, None
+        option = typer.Option(*spellings.split(), metavar=metavar, help=text, rich_help_panel=panel)
+        parameters.append(
+            inspect.Parameter(
+                name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=default,
+                annotation=Annotated[kind, option],
+            )
         )
-        for name, kind, spellings, metavar, text in flags
-    ]
+    return parameters
 
 
-def _column(name: str, holds: str) -> tuple[str, Any, str, str, str]:
-    flag = f"--{name.replace('_', '-')}-column"
-    return f"{name}_column", str | None, flag, "NAME", f"The column of {holds}."
+def _column(name: str, holds: str) -> Flag:
+    return f"{name}_column", f"--{name.replace('_', '-')}-column", "NAME", f"The column of {holds}."
 
 
 # fmt: off
-BENCHMARKS = _group(
+BENCHMARKS = group(
     "Problems",
-    ("benchmarks", list[str] | None, "--benchmark -b", "NAME",
+    ("benchmarks", "--benchmark -b", "NAME",
      "A built-in, a suite, a file, a hub data set, or NAME=FILE. Repeatable."),
 )
-SELECTION = BENCHMARKS + _group(
+SELECTION = BENCHMARKS + group(
     "Problems",
-    ("limit", int | None, "--limit", "N", "Use the first N problems of each benchmark."),
-    ("n", int | None, "--samples -n", "N",
+    ("limit", "--limit", "N", "Use the first N problems of each benchmark."),
+    ("n", "--samples -n", "N",
      "Samples per problem. Default: 1024 for a checkpoint, all for a stored run."),
 )
-PROBLEM_COLUMNS = _group(
+PROBLEM_COLUMNS = group(
     "Columns",
     _column("id", "problem ids"),
     _column("benchmark", "benchmark names"),
     _column("problem", "problem texts"),
     _column("gold", "gold answers"),
 )
-RESPONSE_COLUMNS = _group(
+RESPONSE_COLUMNS = group(
     "Columns",
     _column("response", "responses"),
     _column("finish_reason", "finish reasons"),
 )
-RESULT_COLUMNS = RESPONSE_COLUMNS + _group(
+RESULT_COLUMNS = RESPONSE_COLUMNS + group(
     "Columns",
     _column("correct", "verdicts"),
     _column("n", "sample counts"),
     _column("c", "correct counts"),
 )
-GRADING = _group(
+GRADING = group(
     "Grading",
-    ("grader", list[str] | None, "--grader", "NAME",
+    ("grader", "--grader", "NAME",
      "A built-in grader or FILE.py:FUNCTION; BENCHMARK=NAME for one benchmark. Repeatable. "
      "Default: the benchmark's."),
-    ("boxed_only", bool, "--boxed-only/--no-boxed-only", None,
+    ("boxed_only", "--boxed-only/--no-boxed-only", None,
      "Count only answers that stand in a box."),
-    ("time_limit", float | None, "--time-limit", "SECONDS",
+    ("time_limit", "--time-limit", "SECONDS",
      "CPU time for a program and its tests. Default: 10, or the benchmark's."),
-    ("sandbox", bool, "--sandbox/--no-sandbox", None,
+    ("sandbox", "--sandbox/--no-sandbox", None,
      "--no-sandbox runs a model's code unconfined; only for use inside a container."),
-    ("workers", int | None, "--workers", "N", "Grading processes. Default: by the cores."),
+    ("unreadable_is_wrong", "--unreadable-is-wrong/--no-unreadable-is-wrong", None,
+     "Count a program that passes only in one process with its tests as wrong."),
+    ("workers", "--workers", "N", "Grading processes. Default: by the cores."),
 )
-REGRADE = _group(
+REGRADE = group(
     "Grading",
-    ("regrade", bool, "--regrade/--no-regrade", None,
+    ("regrade", "--regrade/--no-regrade", None,
      "Use our grader even where a file has its own verdicts."),
 )
-STORE = _group(
+STORE = group(
     "Store",
-    ("out", Path, "--out", "DIR", "The folder that holds runs."),
+    ("out", "--out", "DIR", "The folder that holds runs."),
 )
 _NO_CONFIG = inspect.Parameter(
     "no_config", inspect.Parameter.KEYWORD_ONLY, default=False,
     annotation=Annotated[bool, typer.Option("--no-config", help="Do not read passk-eval.toml.")],
 )
-GENERATION = _group(
+GENERATION = group(
     "Problems",
-    ("split", str | None, "--split", "NAME", "The split of a hub data set."),
-    ("subset", str | None, "--subset", "NAME", "The configuration of a hub data set."),
-) + _group(
+    ("split", "--split", "NAME", "The split of a hub data set."),
+    ("subset", "--subset", "NAME", "The configuration of a hub data set."),
+) + group(
     "Sampling",
-    ("temperature", float, "--temperature", "T", "0 is greedy."),
-    ("top_p", float, "--top-p", "P", "Nucleus sampling; 1 is off."),
-    ("top_k", int, "--top-k", "K", "0 is off."),
-    ("min_p", float, "--min-p", "P",
+    ("temperature", "--temperature", "T", "0 is greedy."),
+    ("top_p", "--top-p", "P", "Nucleus sampling; 1 is off."),
+    ("top_k", "--top-k", "K", "0 is off."),
+    ("min_p", "--min-p", "P",
      "Drop tokens less than P times as likely as the likeliest; 0 is off."),
-    ("presence_penalty", float, "--presence-penalty", "X",
+    ("presence_penalty", "--presence-penalty", "X",
      "Lower the logit of each token that the response already holds; 0 is off."),
-    ("max_tokens", int | None, "--max-tokens", "N",
+    ("max_tokens", "--max-tokens", "N",
      "Token budget of a sample. Default: the benchmark's, usually 8192."),
-    ("stop", list[str] | None, "--stop", "TEXT",
+    ("stop", "--stop", "TEXT",
      r"End a sample here; \n is a newline. Repeatable."),
-    ("sampling_seed", int, "--sampling-seed", "N", "Another seed gives another, independent run."),
-    ("stop_after", int | None, "--stop-after", "R",
+    ("sampling_seed", "--sampling-seed", "N", "Another seed gives another, independent run."),
+    ("stop_after", "--stop-after", "R",
      "Stop sampling a problem at its R-th correct sample. Default: never."),
-    ("min_samples", int, "--min-samples", "N", "With --stop-after, the floor per problem."),
-) + _group(
+    ("min_samples", "--min-samples", "N", "With --stop-after, the floor per problem."),
+) + group(
     "Prompt",
-    ("system_prompt", str | None, "--system-prompt", "TEXT",
+    ("system_prompt", "--system-prompt", "TEXT",
      "Default: the benchmark's; '' for none."),
-    ("prompt_template", str | None, "--prompt-template", "TEXT",
+    ("prompt_template", "--prompt-template", "TEXT",
      r"Text around {problem}; \n is a newline."),
-    ("chat", bool | None, "--chat/--raw", None,
+    ("chat", "--chat/--raw", None,
      "Apply the chat template, or send the prompt as it is. Default: chat if the model has one."),
-    ("chat_template", Path | None, "--chat-template", "FILE", "A Jinja chat template."),
-    ("template_options", list[str] | None, "--template-option", "KEY=VALUE",
+    ("chat_template", "--chat-template", "FILE", "A Jinja chat template."),
+    ("template_options", "--template-option", "KEY=VALUE",
      "A variable of the chat template, such as enable_thinking=false. Repeatable."),
-) + _group(
+) + group(
     "Engine",
-    ("backend", Literal["auto", "vllm", "transformers"], "--backend", None,
+    ("backend", "--backend", None,
      "auto is vLLM where it is installed."),
-    ("engine_options", list[str] | None, "--engine-option -E", "KEY=VALUE",
+    ("engine_options", "--engine-option -E", "KEY=VALUE",
      "Any engine argument; the value is JSON or text. Repeatable."),
-    ("base_model", str | None, "--base-model", "MODEL",
+    ("base_model", "--base-model", "MODEL",
      "The architecture and tokenizer of a single weights file, or an adapter's base."),
-    ("trust_remote_code", bool, "--trust-remote-code/--no-trust-remote-code", None,
+    ("trust_remote_code", "--trust-remote-code/--no-trust-remote-code", None,
      "Run the checkpoint's own code."),
-    ("replicas", int | None, "--replicas", "N",
+    ("replicas", "--replicas", "N",
      "Engines that share the work. Default: 1, or on Ray as many as fit."),
-    ("tensor_parallel", int, "--tensor-parallel", "N", "GPUs of each engine (vLLM)."),
-    ("ray_address", str | None, "--ray-address", "ADDRESS",
+    ("tensor_parallel", "--tensor-parallel", "N", "GPUs of each engine (vLLM)."),
+    ("ray_address", "--ray-address", "ADDRESS",
      "Run the engines on this Ray cluster: HOST:PORT, or auto."),
 )
-_SERVER = _group(
+SERVER = group(
     "Server",
-    ("server", list[str] | None, "--server", "URL",
+    ("server", "--server", "URL",
      "Sample from an OpenAI-compatible server; sources are then its models' names. "
      "Give it once, or once for each."),
-    ("resume", bool | None, "--resume/--fresh", None,
+    ("resume", "--resume/--fresh", None,
      "Take up a served model's last run, whose weights you vouch for, or start a new one."),
-    ("api_key_env", list[str] | None, "--api-key-env", "NAME",
+    ("api_key_env", "--api-key-env", "NAME",
      "The variable that holds the key; once, or once for each. Default: PASSK_EVAL_API_KEY."),
-    ("concurrency", int | None, "--concurrency", "N", "Open requests. Default: usually 256."),
-    ("request_timeout", float | None, "--request-timeout", "SECONDS",
+    ("concurrency", "--concurrency", "N", "Open requests, usually 256; or episodes, 32."),
+    ("request_timeout", "--request-timeout", "SECONDS",
      "Doubles with each retry. Default: 120, plus a quarter of the token budget."),
-    ("retry_for", float, "--retry-for", "SECONDS", "How long to wait for a failing server."),
-    ("request_fields", list[str] | None, "--request-field", "KEY=VALUE",
+    ("retry_for", "--retry-for", "SECONDS", "How long to wait for a failing server."),
+    ("request_fields", "--request-field", "KEY=VALUE",
      "Another field of every request; null leaves one out. Repeatable."),
 )
-GENERATION += _SERVER
-NO_GENERATE = _group(
+SERVER += group(
+    "Episodes",
+    ("runner", "--runner", "FILE.py:FUNCTION",
+     "Plays one episode against the server, and returns its verdict."),
+    ("task_arguments", "--task-argument -T", "KEY=VALUE",
+     "An argument of the runner, or of -b inspect:TASK. Repeatable."),
+    ("scorer", "--scorer", "NAME", "Which of an Inspect task's scores counts."),
+    ("score_threshold", "--score-threshold", "X",
+     "The least score that is correct. Default: partial credit is refused."),
+)
+GENERATION += SERVER
+EACH_SIDE = group(
+    "One side alone",
+    ("for_base", "--for-base", "KEY=VALUE",
+     "A sampling, prompt, engine or server setting of the base alone. Repeatable."),
+    ("for_candidate", "--for-candidate", "KEY=VALUE",
+     "Of the candidate alone, as in temperature=0.6. Repeatable."),
+)
+NO_GENERATE = group(
     "Store",
-    ("generate", bool, "--generate/--no-generate", None,
+    ("generate", "--generate/--no-generate", None,
      "Draw no sample: what a checkpoint lacks is an error."),
 )
 # fmt: on
@@ -185,23 +217,29 @@ ANY_SOURCE = [
     *GRADING, *REGRADE, *STORE, *NO_GENERATE,
 ]  # fmt: skip
 """For a command whose sources may be runs, files or checkpoints."""
+TWO_SOURCES = [*ANY_SOURCE, *EACH_SIDE]
 
-_FOR_SAMPLING_ALONE = ("replicas", "tensor_parallel", "ray_address", *(p.name for p in _SERVER))
+_FOR_SAMPLING_ALONE = ("replicas", "tensor_parallel", "ray_address", *(p.name for p in SERVER))
 FINDING_A_RUN = [each for each in GENERATION if each.name not in _FOR_SAMPLING_ALONE]
 """For a command that looks up a checkpoint's samples, and draws none."""
 
 
 def with_options(parameters: Sequence[inspect.Parameter]) -> Callable[[Command], Command]:
-    """Put these flags in place of a command's `options: Options` parameter."""
+    """Give a command these flags. Those of `Options` arrive as `options`, others as keywords."""
+    of_options = {each.name for each in fields(Options)} & {each.name for each in parameters}
 
     def decorate(command: Command) -> Command:
         signature = inspect.signature(command, eval_str=True)
-        own = [p for p in signature.parameters.values() if p.name not in ("options", "context")]
+        filled = ("options", "context", "settings")
+        own = [each for each in signature.parameters.values() if each.name not in filled]
 
         @functools.wraps(command)
         def wrapper(context: typer.Context, no_config: bool, **values: Any) -> None:
-            shared = {p.name: values.pop(p.name) for p in parameters}
-            values |= {"context": context} if "context" in signature.parameters else {}
+            if not values.get("dry_run"):
+                clear_files(values)
+            shared = {name: values.pop(name) for name in of_options}
+            if "context" in signature.parameters:
+                values["context"] = context
             command(**values, options=_to_options(shared, context.default_map or {}))
 
         first = inspect.Parameter(
@@ -217,15 +255,33 @@ def with_options(parameters: Sequence[inspect.Parameter]) -> Callable[[Command],
 
 def _to_options(values: dict[str, Any], configured: Mapping[str, Any]) -> Options:
     given = {name: value for name, value in values.items() if value is not None}
-    for name in _PAIRS:
-        if name in given:
-            # A flag wins key by key, and leaves the configuration's other keys.
-            given[name] = dict(map(_parse_pair, [*configured.get(name, ()), *given[name]]))
-    if "stop" in given:
-        given["stop"] = [_NEWLINE.sub("\n", text) for text in given["stop"]]
-    if "prompt_template" in given:
-        given["prompt_template"] = _NEWLINE.sub("\n", given["prompt_template"])
-    return Options(**given)
+    # A flag wins key by key, and leaves the configuration's other keys.
+    for name in given.keys() & {*KEYED, *SIDES}:
+        parse = _parse_side if name in SIDES else parse_pairs
+        given[name] = parse(configured.get(name, ())) | parse(given[name])
+    return Options(**_with_newlines(given))
+
+
+def _parse_side(pairs: Sequence[str]) -> dict[str, Any]:
+    return _with_newlines(side_settings(parse_pairs(pairs)))
+
+
+def _with_newlines(settings: dict[str, Any]) -> dict[str, Any]:
+    def typed(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return list(map(typed, value))
+        return _NEWLINE.sub("\n", value) if isinstance(value, str) else value
+
+    texts = settings.keys() & {"stop", "prompt_template"}
+    return settings | {name: typed(settings[name]) for name in texts}
+
+
+def parse_pairs(pairs: Sequence[str]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for key, value in map(_parse_pair, pairs):
+        if repr(values.setdefault(key, value)) != repr(value):  # NaN differs from itself.
+            raise given_twice(key)
+    return values
 
 
 def _parse_pair(pair: str) -> tuple[str, Any]:

@@ -1,9 +1,12 @@
-"""The arguments and flags that score, compare, gate and plan share."""
+"""The flags of the tests and the gate, and the arguments that those commands share."""
 
-from typing import Annotated, Literal
+import inspect
+from typing import Annotated
 
 import typer
 
+from passk_eval.cli.options import group
+from passk_eval.criteria import Criteria, Method, PickCriteria, TestSettings
 from passk_eval.errors import PasskError
 
 PANEL = "Statistics"
@@ -12,7 +15,7 @@ Base = Annotated[
     str, typer.Argument(metavar="BASE", help="A run, a result file or a checkpoint: the old one.")
 ]
 Candidate = Annotated[str, typer.Argument(metavar="CANDIDATE", help="Likewise: the new one.")]
-Ks = Annotated[
+KList = Annotated[
     list[str] | None,
     typer.Option(
         "--k",
@@ -22,44 +25,79 @@ Ks = Annotated[
         rich_help_panel=PANEL,
     ),
 ]
-TestName = Literal["subsample", "calibrated", "across-problems"]
-M = Annotated[
-    int,
+By = Annotated[
+    str | None,
     typer.Option(
-        "--m", "-m", metavar="M", help="Subsample size of the paper's test.", rich_help_panel=PANEL
-    ),
-]
-Iterations = Annotated[
-    int, typer.Option(metavar="N", help="Iterations of the paper's test.", rich_help_panel=PANEL)
-]
-Alpha = Annotated[
-    float,
-    typer.Option(metavar="RATE", help="The two-sided error rate.", rich_help_panel=PANEL),
-]
-Seed = Annotated[
-    int,
-    typer.Option(metavar="N", help="Seeds the statistics, not the samples.", rich_help_panel=PANEL),
-]
-Pool = Annotated[
-    bool,
-    typer.Option(
-        "--pool/--no-pool",
-        help="Treat all problems as one benchmark, not an average.",
+        metavar="COLUMN",
+        help="Also split by this column of the problems, such as level.",
         rich_help_panel=PANEL,
     ),
 ]
-Common = Annotated[
-    bool,
-    typer.Option(
-        "--common/--no-common",
-        help="Use the problems that both sides have.",
-        rich_help_panel="Problems",
-    ),
-]
-Format = Annotated[
-    Literal["table", "json", "markdown", "csv", "latex"],
-    typer.Option(metavar="NAME", help="table, json, markdown, csv or latex."),
-]
+
+# fmt: off
+_SHARED = group(
+    PANEL,
+    ("m", "--m -m", "M", "Subsample size of the paper's test."),
+    ("iterations", "--iterations", "N", "Iterations of the paper's test."),
+    ("alpha", "--alpha", "RATE", "The two-sided error rate."),
+    ("seed", "--seed", "N", "Seeds the statistics, not the samples."),
+    ("pool", "--pool/--no-pool", None, "Treat all problems as one benchmark, not an average."),
+    of=TestSettings,
+) + group(
+    "Problems",
+    ("common", "--common/--no-common", None, "Use the problems that both sides have."),
+    of=TestSettings,
+)
+METHOD = group(
+    PANEL,
+    ("test", "--test", "NAME",
+     "subsample (the paper's), calibrated or across-problems. "
+     "Default: the paper's where it is sound, else calibrated."),
+    ("correction", "--correction", "NAME", "holm corrects the p-values for the number of rows."),
+    of=Method,
+) + _SHARED
+CRITERIA = group(
+    "Checks",
+    ("k", "--k -k", "K", "Gate on the change in pass@K."),
+    ("min_gain", "--min-gain", "POINTS",
+     "The interval of the average change must lie above this. "
+     "A negative value makes a regression gate."),
+    ("no_worse", "--no-worse", "K:POINTS",
+     "Also rule out this drop. Or BENCHMARK:K:POINTS, or each:K:POINTS. Repeatable."),
+    ("max_truncated", "--max-truncated", "PERCENT",
+     "Fail if more of either side's samples on a benchmark were cut off."),
+    ("max_length_ratio", "--max-length-ratio", "R",
+     "Mean length must be under R times the base's."),
+    ("allow", "--allow", "NAME", "Accept the difference that a refusal names. Repeatable."),
+    ("allow_mismatch", "--allow-mismatch/--no-allow-mismatch", None, "Accept every difference."),
+    ("budget", "--budget", "SAMPLES",
+     "End a sequential gate here. Default: half the full protocol."),
+    ("resolution", "--resolution", "POINTS",
+     "End it once the gain is shown to be under --min-gain plus this."),
+    of=Criteria,
+) + group(
+    PANEL,
+    ("test", "--test", "NAME",
+     "subsample (the paper's), sequential (stops once it is clear), calibrated or "
+     "across-problems."),
+    of=Criteria,
+) + _SHARED
+_OF_A_PICK = group(
+    "Checks",
+    ("choosing_budget", "--choosing-budget", "SAMPLES",
+     "For choosing, over all checkpoints. Default: a fifth of one full run."),
+    ("resolution", "--resolution", "POINTS",
+     "End the gate once the gain is shown to be under --min-gain plus this."),
+    ("test", "--test", "NAME", "Always sequential."),
+    of=PickCriteria,
+)
+PICK = _OF_A_PICK + [each for each in CRITERIA if each.name not in ("resolution", "test")]
+# fmt: on
+
+
+def shared(*names: str) -> list[inspect.Parameter]:
+    """For a command that takes only some of the test's settings."""
+    return [each for each in _SHARED if each.name in names]
 
 
 def split_commas(values: list[str]) -> list[str]:

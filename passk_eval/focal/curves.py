@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from passk_eval.focal.workspace import LOG, partial_folder
 from passk_eval.options import expanded
 from passk_eval.tables.cells import as_count, as_text, find_column
 from passk_eval.tables.encoding import read_text
-from passk_eval.tables.rows import Row, read_rows
+from passk_eval.tables.record import Row
+from passk_eval.tables.rows import read_rows
 
 _TRAINER_STATE = "trainer_state.json"
 _STEP_COLUMNS = ("step", "global_step", "_step")
@@ -45,7 +47,8 @@ def read_curve(
         except PasskError as error:
             refusal = error
             continue
-        if (reward := _number(row, column)) is None:
+        reward = _number(row, column)
+        if reward is None:
             continue
         column = str(find_column(row, "step", _STEP_COLUMNS, step_column))
         step = as_count(row.values[column], row.place, column)
@@ -56,7 +59,8 @@ def read_curve(
             )
         rewards[step] = reward
         share = _number(row, find_column(row, "clipped", ["clipped"], None, required=False))
-        clipped += [] if share is None else [share]
+        if share is not None:
+            clipped.append(share)
     if not rewards:
         raise refusal
     steps = sorted(rewards)
@@ -104,10 +108,11 @@ def _rows(path: Path) -> Iterator[Row]:
 
 def _number(row: Row, column: str | None) -> float | None:
     text = as_text(row.values[column]).strip() if column else ""
-    try:
+    if not text:
+        return None
+    with suppress(ValueError):
         # A mean reward has no thousands, so a lone comma is a decimal mark.
-        if not text or math.isfinite(number := float(text.replace(",", ".", 1))):
-            return number if text else None
-    except ValueError:
-        pass
+        number = float(text.replace(",", ".", 1))
+        if math.isfinite(number):
+            return number
     raise PasskError(f"{row.place}: `{column}` is `{text[:40]}`, but it must be a number.")

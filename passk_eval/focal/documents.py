@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from passk_eval.focal.curves import Curve
-from passk_eval.focal.sweep import Cell, Sweep
+from passk_eval.focal.simulation import Cell, Sweep
 from passk_eval.focal.tail_risk import Peak, RareSubset, TailRisk
 from passk_eval.notices import Notice
 from passk_eval.report.document import Column, Document, Paragraph, Table, names_column, notes

@@ -1,19 +1,39 @@
-"""The focal trainer on our own problems: the evaluation's tokens, endings and graders."""
+"""The focal trainer on our own problems, with the evaluation's endings and graders, and its log."""
 
-from collections.abc import Callable, Sequence
+import json
+import logging
+import time
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from datasets import Dataset
-from transformers import StoppingCriteria, StoppingCriteriaList
+from transformers import StoppingCriteria, StoppingCriteriaList, TrainerCallback
 
-from passk_eval.api.judge import Judge
-from passk_eval.focal.exercises import Exercise
+from passk_eval.focal.recipe import Exercise
 from passk_eval.focal.trainer import FocalGRPOTrainer
+from passk_eval.grading.pool import GradingPool
 from passk_eval.models.checkpoint import read_json
-from passk_eval.models.endings import Endings
+from passk_eval.models.tokenizer import Endings
+
+_log = logging.getLogger(__name__)
+_NOTE_EVERY_SECONDS = 10
+
+# Our name for each of TRL's metrics. A loss type logs one of the two clipped shares.
+_METRICS = {
+    "reward": "reward",
+    "focal_weight": "focal_weight",
+    "clip_ratio/region_mean": "clipped",
+    "cispo_clip_ratio": "clipped",
+    "frac_reward_zero_std": "uniform_groups",
+    "truncated": "truncated",
+    "completions/mean_length": "tokens",
+    "entropy": "entropy",
+    "loss": "loss",
+    "grad_norm": "gradient_norm",
+}
 
 
 class _Responses(StoppingCriteria):
@@ -38,9 +58,9 @@ class _Responses(StoppingCriteria):
 
 class GradedTrainer(FocalGRPOTrainer):
     def __init__(
-        self, model: Any, exercises: Sequence[Exercise], judge: Judge, **keywords: Any
+        self, model: Any, exercises: Sequence[Exercise], pool: GradingPool, **keywords: Any
     ) -> None:
-        self._exercises, self._judge = exercises, judge
+        self._exercises, self._pool = exercises, pool
         rows = {
             "prompt": [exercise.task.prompt for exercise in exercises],
             "exercise": range(len(exercises)),
@@ -58,7 +78,7 @@ class GradedTrainer(FocalGRPOTrainer):
             for end, tokens in zip(self._responses.ends, self._responses.tokens, strict=True)
         ]
         log_metric("truncated", sum(reason == "length" for _, reason in ends) / len(ends))
-        return self._judge.rewards(
+        return self._pool.rewards(
             [(one.grader, one.attempt(*end)) for one, end in zip(self._batch, ends, strict=True)]
         )
 
@@ -103,3 +123,39 @@ class GradedTrainer(FocalGRPOTrainer):
             rows and [row[: len(tokens)] for row, tokens in zip(rows, kept, strict=True)]
             for rows in per_token
         )
+
+
+class StepLog(TrainerCallback):
+    """Writes each step's reward to a file, and to the user. The trainer logs once a rollout."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._noted = -float("inf")
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        # A resumed run drops the steps that came after the state that it resumes from.
+        if state.is_world_process_zero:
+            rows = (
+                _row(logs, logs["step"], args) for logs in state.log_history if "reward" in logs
+            )
+            self._path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any, **_: Any) -> None:
+        if not state.is_world_process_zero or "reward" not in logs:
+            return
+        row = _row(logs, state.global_step, args)
+        with self._path.open("a") as file:
+            file.write(json.dumps(row) + "\n")
+        last = state.global_step == state.max_steps
+        if last or time.monotonic() - self._noted >= _NOTE_EVERY_SECONDS:
+            self._noted = time.monotonic()
+            shares = (name for name in ("reward", "clipped", "truncated") if name in row)
+            _log.info(
+                f"step {row['step']:,} of {state.max_steps // int(args.logging_steps):,}: "
+                + ", ".join(f"{name} {row[name]:.1%}" for name in shares)
+            )
+
+
+def _row(logs: Mapping[str, Any], update: int, args: Any) -> dict[str, Any]:
+    metrics = {ours: logs[theirs] for theirs, ours in _METRICS.items() if theirs in logs}
+    return {"step": update // int(args.logging_steps), **metrics}

@@ -1,4 +1,4 @@
-"""The focal commands' pictures. This loads matplotlib: call `check_plot` before importing it."""
+"""The focal commands' pictures. This loads matplotlib: call `check_file` before importing it."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,11 +12,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from passk_eval.focal.curves import Curve
-from passk_eval.focal.sweep import Sweep
+from passk_eval.focal.simulation import Sweep
 from passk_eval.focal.tail_risk import RareSubset, TailRisk, powers_of_two
-from passk_eval.options import expanded
 from passk_eval.report.plots import style
 from passk_eval.report.saving import save
+from passk_eval.report.text import shortened
 
 
 @contextmanager
@@ -25,7 +25,7 @@ def saved_figure(path: Path, height: float) -> Iterator[Figure]:
         figure = Figure((style.WIDTH, height))
         yield figure
         content = style.rendered(figure, path.suffix[1:].casefold())
-    save("--plot", expanded(path), content)
+    save("--plot", path, content)
 
 
 def plot_curves(curves: Sequence[Curve], path: Path) -> None:
@@ -34,7 +34,7 @@ def plot_curves(curves: Sequence[Curve], path: Path) -> None:
         legend = []
         for index, curve in enumerate(curves):
             colour = style.series(index, len(curves))["color"]
-            legend.append((draw_curve(axes, curve, colour), style.shortened(curve.run)))
+            legend.append((draw_curve(axes, curve, colour), shortened(curve.run)))
         axes.set(xlabel="Step", ylabel="Mean reward")
         axes.xaxis.get_major_locator().set_params(integer=True)
         style.add_legend(figure, legend)
@@ -57,7 +57,7 @@ def plot_tail_miss(risks: Sequence[TailRisk], rare: RareSubset, path: Path) -> N
             sizes = np.union1d(grid, [peak.group_size, *peak.risky] if peak else [])
             chances = 100 * risk.at(sizes)
             (key,) = axes.plot(sizes, chances, color=look["color"], linewidth=0.8)
-            name = style.shortened(risk.label)
+            name = shortened(risk.label)
             if peak:
                 risky = (sizes >= peak.risky[0]) & (sizes <= peak.risky[1])
                 top = [int(sizes[risky].searchsorted(peak.group_size))]

@@ -1,7 +1,10 @@
 """The paper's categorical simulation: one softmax policy, trained on groups of its own draws."""
 
+import logging
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -9,13 +12,14 @@ from numpy.typing import NDArray
 
 from passk_eval.errors import PasskError
 from passk_eval.focal.advantage import check_gamma, focal_weight
+from passk_eval.stats.estimators import Floats
 
-Floats = NDArray[np.float64]
 Update = Literal["adam-log-p", "adam-p", "plain-p"]
 """The optimizer, and whether it climbs the mean of r log p or of r p."""
 
 MOST_DRAWS = 2**24
 _ANCHOR_LOGIT, _CORRECT_LOGIT = 5.0, 3.0
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +60,7 @@ def check_group(group_size: int, gamma: float) -> None:
 
 
 def simulate(setting: Setting, group_size: int, gamma: float, seed: int) -> Trajectory:
-    """Rewards are +1 for the first `setting.correct` actions, and -1 for the rest."""
+    """One run. Rewards are +1 for the first `setting.correct` actions, and -1 for the rest."""
     check_group(group_size, gamma)
     rng = np.random.default_rng([seed, group_size])
     logits = np.zeros(setting.actions)
@@ -131,3 +135,57 @@ class _Adam:
         values += self.EPSILON / root_scale
         np.divide(self._first, values, out=values)
         values *= first_scale / root_scale
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cell:
+    """One group size and gamma: the mean over the seeds after the last step, and their range."""
+
+    group_size: int
+    gamma: float
+    correct_mass: float
+    correct_mass_min: float
+    correct_mass_max: float
+    retained: float
+    retained_min: float
+    retained_max: float
+    correct_mass_by_step: Floats = field(repr=False)
+    retained_by_step: Floats = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    setting: Setting
+    seeds: int
+    rows: list[Cell]
+
+
+def sweep(
+    setting: Setting, group_sizes: Sequence[int], gammas: Sequence[float], seeds: int
+) -> Sweep:
+    pairs = list(product(sorted(set(group_sizes)), sorted(set(gammas))))
+    for pair in pairs:
+        check_group(*pair)
+    if seeds < 1:
+        raise PasskError(f"--seeds is {seeds}. Give 1 or more.")
+    cells = []
+    for number, (size, gamma) in enumerate(pairs, 1):
+        _log.info(f"Simulating N={size:,}, gamma={gamma:g} ({number} of {len(pairs)})")
+        runs = [simulate(setting, size, gamma, seed) for seed in range(seeds)]
+        mass = np.array([run.correct_mass for run in runs])
+        retained = np.array([run.retained for run in runs])
+        cells.append(
+            Cell(
+                group_size=size,
+                gamma=gamma,
+                correct_mass=float(mass[:, -1].mean()),
+                correct_mass_min=float(mass[:, -1].min()),
+                correct_mass_max=float(mass[:, -1].max()),
+                retained=float(retained[:, -1].mean()),
+                retained_min=float(retained[:, -1].min()),
+                retained_max=float(retained[:, -1].max()),
+                correct_mass_by_step=mass.mean(axis=0),
+                retained_by_step=retained.mean(axis=0),
+            )
+        )
+    return Sweep(setting, seeds, cells)

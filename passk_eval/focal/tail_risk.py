@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from passk_eval.analysis.selection import check_counts
 from passk_eval.errors import PasskError
 from passk_eval.evaluation import Evaluation, Ints
 from passk_eval.focal.theory import tail_miss
 from passk_eval.notices import Notice
-from passk_eval.stats.stopping import unbiased_counts
-
-Floats = NDArray[np.float64]
+from passk_eval.selection import check_counts
+from passk_eval.stats.counts import unbiased_counts
+from passk_eval.stats.estimators import Floats
 
 RISKY_SHARE_OF_PEAK = 0.5
 LEAST_RARE = 1e-9
@@ -123,7 +122,8 @@ def risk_of_run(evaluation: Evaluation, rare: RareSubset) -> tuple[TailRisk, lis
     n, c = map(np.concatenate, zip(*counts, strict=True))
     rates = c / n
     notices = list(evaluation.notices)
-    if certain := int(((c == 0) | (c == n)).sum()):
+    certain = int(((c == 0) | (c == n)).sum())
+    if certain:
         message = (
             f"{certain:,} of {len(n):,} problems of {evaluation.label} were solved never or "
             "always, and so count as riskless. "

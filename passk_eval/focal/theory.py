@@ -53,7 +53,12 @@ def unsampled_mass_change(
 
     `probabilities` is a softmax policy, `correct` a mask over its actions, and `sampled` the
     group's N draws as indices. The step is dz_i = (learning_rate / N) p_i (R_i - S), where R is 0
-    for an unsampled action and S is the sum of p R.
+    for an unsampled action and S is the sum of p R. The unsampled correct mass Qu then changes by
+
+        (learning_rate / N) [-S Upos2 - Qu ((Rc - S) A2 + (Rw - S) B2 - S U2)]
+
+    where Rc and Rw are the two rewards, and A2, B2, U2 and Upos2 are the sums of p^2 over the
+    sampled correct, sampled wrong, unsampled, and unsampled correct actions.
     """
     try:
         p, is_correct = np.asarray(probabilities, dtype=np.float64), np.asarray(correct, float)

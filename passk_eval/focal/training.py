@@ -4,17 +4,16 @@ import logging
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from passk_eval.api.judge import Judge
 from passk_eval.digest import digest
 from passk_eval.errors import PasskError
-from passk_eval.focal.exercises import Exercise, prepare
-from passk_eval.focal.recipe import Recipe
+from passk_eval.focal.recipe import Exercise, Recipe, prepare
 from passk_eval.focal.workspace import LOG, Workspace
 from passk_eval.grading.catalog import grader_of
+from passk_eval.grading.pool import GradingPool
 from passk_eval.models.checkpoint import find_checkpoint
 from passk_eval.models.local_model import LocalModel
 from passk_eval.options import Options
@@ -22,6 +21,8 @@ from passk_eval.problems.loading import load_benchmarks
 from passk_eval.problems.prompts import apply_options
 
 _log = logging.getLogger(__name__)
+
+_OF_SAVING = ("save_every", "keep_checkpoints")
 
 
 def train(base: str, output: Path, recipe: Recipe, options: Options, *, overwrite: bool) -> bool:
@@ -41,8 +42,8 @@ def train(base: str, output: Path, recipe: Recipe, options: Options, *, overwrit
     from passk_eval.focal import trl_setup
 
     with ExitStack() as stack:
-        base_model = LocalModel(base, options)
-        judge = stack.enter_context(Judge(options.workers))
+        base_model = LocalModel(base, replace(options, backend="transformers"))
+        pool = stack.enter_context(GradingPool(options.workers))
         identities = {}
         exercises: list[Exercise] = []
         for benchmark in benchmarks:
@@ -52,7 +53,7 @@ def train(base: str, output: Path, recipe: Recipe, options: Options, *, overwrit
             grader = grader_of(protocol.grader, options)
             identities[benchmark.name] = grader.identity()
             prepared = prepare(benchmark, protocol, base_model, grader)
-            judge.check_golds(grader, [exercise.attempt() for exercise in prepared])
+            pool.check_golds(grader, [exercise.attempt() for exercise in prepared])
             exercises += prepared
 
         config = trl_setup.configure(recipe, options, exercises, workspace.states)
@@ -75,16 +76,17 @@ def train(base: str, output: Path, recipe: Recipe, options: Options, *, overwrit
         # TRL fills each step with different rows, and drops what is left over.
         copies = math.ceil(recipe.prompts / len(exercises))
         trainer = trl_setup.build_trainer(
-            checkpoint,
-            base_model.end_tokens,
+            base_model.engine_spec(config.max_completion_length, workspace.states),
             config,
             recipe,
             exercises * copies,
-            judge,
+            pool,
             workspace.folder / LOG,
         )
+        if recipe.keep_checkpoints:
+            trainer.add_callback(trl_setup.StepKeeper(trainer, checkpoint.model, workspace))
         trainer.train_from(state)
-        trl_setup.save(trainer, checkpoint, workspace.folder)
+        trl_setup.save(trainer, checkpoint.model, workspace.folder)
         if leads:
             workspace.finish()
     return bool(leads)
@@ -119,7 +121,7 @@ def _settings(recipe: Recipe, options: Options, exercises: Sequence[Exercise]) -
         for one in exercises
     ]
     return {
-        **{name: value for name, value in asdict(recipe).items() if name != "save_every"},
+        **{name: value for name, value in asdict(recipe).items() if name not in _OF_SAVING},
         **{name: getattr(options, name) for name in ("temperature", "top_p", "top_k")},
         "problems": digest(asked),
     }

@@ -7,14 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from passk_eval.api.judge import Judge
 from passk_eval.errors import MissingExtra, PasskError
-from passk_eval.focal.exercises import Exercise
-from passk_eval.focal.recipe import Recipe
-from passk_eval.models.checkpoint import Checkpoint
+from passk_eval.focal.recipe import Exercise, Recipe
+from passk_eval.focal.workspace import Workspace
+from passk_eval.grading.pool import GradingPool
 from passk_eval.models.engine import EngineSpec
 from passk_eval.models.tokenizer import load_tokenizer
-from passk_eval.options import Options, Sampling
+from passk_eval.options import Options
 
 try:
     import torch
@@ -24,9 +23,9 @@ try:
 except ImportError as error:
     raise MissingExtra("`focal train`", "train") from error
 
-from passk_eval.focal.graded_trainer import GradedTrainer
-from passk_eval.focal.step_log import StepLog
+from passk_eval.focal.graded_trainer import GradedTrainer, StepLog
 from passk_eval.focal.trainer import method_config
+from passk_eval.models.lora import apply_adapter
 from passk_eval.models.weights import load_model
 
 # Renamed in transformers 5.23.
@@ -109,21 +108,20 @@ def _check_trainable(config: GRPOConfig, exercises: Sequence[Exercise]) -> None:
 
 
 def build_trainer(
-    checkpoint: Checkpoint,
-    end_tokens: tuple[int, ...],
+    spec: EngineSpec,
     config: GRPOConfig,
     recipe: Recipe,
     exercises: Sequence[Exercise],
-    judge: Judge,
+    pool: GradingPool,
     log: Path,
 ) -> GradedTrainer:
     transformers.logging.disable_progress_bar()
     trainer = GradedTrainer(
-        _load(checkpoint, end_tokens, config),
+        _load(spec, config),
         exercises,
-        judge,
+        pool,
         args=config,
-        processing_class=load_tokenizer(checkpoint.tokenizer, config.trust_remote_code),
+        processing_class=load_tokenizer(spec.tokenizer, config.trust_remote_code),
         focal_gamma=recipe.gamma,
         callbacks=[StepLog(log)],
     )
@@ -131,37 +129,45 @@ def build_trainer(
     return trainer
 
 
-def save(trainer: GradedTrainer, base: Checkpoint, folder: Path) -> None:
+def save(trainer: GradedTrainer, base: Path, folder: Path) -> None:
     # The trainer turns the cache off, which would slow down whoever samples the result.
-    trainer.model.config.use_cache = True
+    config = trainer.model.config
+    in_training, config.use_cache = config.use_cache, True
     trainer.save_model(str(folder))
+    config.use_cache = in_training
     if trainer.is_world_process_zero():
         (folder / "training_args.bin").unlink(missing_ok=True)
-        if (defaults := base.model / "generation_config.json").is_file():
+        defaults = base / "generation_config.json"
+        if defaults.is_file():
             shutil.copyfile(defaults, folder / defaults.name)
     trainer.accelerator.wait_for_everyone()
 
 
-def _load(checkpoint: Checkpoint, end_tokens: tuple[int, ...], config: GRPOConfig) -> Any:
-    spec = EngineSpec(
-        backend="transformers",
-        model=checkpoint.model,
-        tokenizer=checkpoint.tokenizer,
-        weights_file=checkpoint.weights_file,
-        scratch=Path(config.output_dir),
-        sampling=Sampling(),
-        end_tokens=end_tokens,
-        longest=config.max_completion_length,
-        trust_remote_code=config.trust_remote_code,
-    )
+class StepKeeper(transformers.TrainerCallback):
+    """Keeps the weights whenever TRL is about to save a state, which it numbers by update."""
+
+    def __init__(self, trainer: GradedTrainer, base: Path, workspace: Workspace) -> None:
+        self._trainer = trainer
+        self._base = base
+        self._workspace = workspace
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if not control.should_save:
+            return
+        saved = self._workspace.states / "to-keep"
+        save(self._trainer, self._base, saved)
+        if state.is_world_process_zero:
+            updates = int(args.logging_steps)
+            self._workspace.keep(saved, state.global_step // updates, state.max_steps // updates)
+
+
+def _load(spec: EngineSpec, config: GRPOConfig) -> Any:
     # In half precision, most updates at a learning rate of 1e-6 would be rounded away.
     model = load_model(spec, {"dtype": torch.float32, **(config.model_init_kwargs or {})})
     config.model_init_kwargs = None
-    if checkpoint.adapter:
-        from passk_eval.models.lora import apply_adapter
-
-        model = apply_adapter(model, checkpoint.adapter).requires_grad_(True)
-    if (checkpoint.adapter or checkpoint.weights_file) and (config.beta or config.use_vllm):
+    if spec.adapter:
+        model = apply_adapter(model, spec.adapter).requires_grad_(True)
+    if (spec.adapter or spec.weights_file) and (config.beta or config.use_vllm):
         _give_a_folder(model, config)
     model.generation_config.eos_token_id = list(spec.end_tokens)
     model.generation_config.bos_token_id = getattr(model.config, "bos_token_id", None)

@@ -31,13 +31,24 @@ class Workspace:
         settings = json.loads(json.dumps(settings, default=str))
         if self.latest_state():
             stored = json.loads((self.folder / SETTINGS).read_text())
-            if changed := [key for key in settings if settings[key] != stored.get(key)]:
+            changed = [key for key in settings if settings[key] != stored.get(key)]
+            if changed:
                 raise PasskError(
                     f"{self.folder} holds an interrupted run that differs in {name_some(changed)}. "
                     "Repeat its command to finish it, or delete that folder to start again."
                 )
             return
+        for kept in self.folder.glob("checkpoint-*"):
+            shutil.rmtree(kept)
         (self.folder / SETTINGS).write_text(json.dumps(settings, indent=2) + "\n")
+
+    def keep(self, saved: Path, step: int, steps: int) -> None:
+        """Make a folder the kept checkpoint of a step. It appears whole, as TRL would name it."""
+        state = {"global_step": step, "max_steps": steps}
+        (saved / "trainer_state.json").write_text(json.dumps(state) + "\n")
+        kept = self.folder / f"checkpoint-{step}"
+        shutil.rmtree(kept, ignore_errors=True)
+        saved.rename(kept)
 
     def latest_state(self) -> Path | None:
         """The trainer writes trainer_state.json last, so a state cut short has no valid one."""

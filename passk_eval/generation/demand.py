@@ -19,12 +19,20 @@ class Need:
 
     adapts = False
     """Whether it wants to be told each verdict."""
+    is_serial = False
+    """Whether thrift would mean many small requests, one after another."""
 
     def __init__(self, task: Task, verdicts: NDArray[np.int8]) -> None:
         """`verdicts` has an entry for each sample index: MISSING, WRONG or CORRECT."""
         self.task = task
         self._unasked = bytearray(np.asarray(verdicts == MISSING).tobytes())
         self._lacking = self._unasked.count(1)
+
+    @staticmethod
+    def of_indexes(task: Task, indexes: list[int]) -> "Need":
+        verdicts = np.full(max(indexes) + 1, WRONG, np.int8)
+        verdicts[indexes] = MISSING
+        return Need(task, verdicts)
 
     def take(self, most: int, eager: bool) -> list[int]:
         """The lowest indexes not yet asked for. `eager` says that the engine is running dry."""
@@ -33,8 +41,8 @@ class Need:
     def give_back(self, index: int) -> None:
         self._unasked[index] = 1
 
-    def arrived(self, index: int) -> None:
-        self._lacking -= 1
+    def arrived(self, count: int) -> None:
+        self._lacking -= count
 
     def graded(self, index: int, correct: bool) -> None:
         """It may be told twice, or of a sample that an earlier need asked for."""
@@ -46,12 +54,21 @@ class Need:
         """About how many more samples will arrive."""
         return self._lacking
 
+    def end(self) -> int:
+        """No sample from this index on can be needed."""
+        return len(self._unasked)
+
     def _ask(self, most: int, below: int) -> list[int]:
         indexes: list[int] = []
-        index = -1
-        while len(indexes) < most and (index := self._unasked.find(1, index + 1, below)) >= 0:
-            self._unasked[index] = 0
-            indexes.append(index)
+        start = self._unasked.find(1, 0, below)
+        while len(indexes) < most and start >= 0:
+            limit = min(below, start + most - len(indexes), len(self._unasked))
+            end = self._unasked.find(0, start, limit)
+            if end < 0:
+                end = limit
+            self._unasked[start:end] = bytes(end - start)
+            indexes += range(start, end)
+            start = self._unasked.find(1, end, below)
         return indexes
 
 
@@ -86,15 +103,14 @@ class StoppingNeed(Need):
             insort(self._correct, index)
 
     def met(self) -> bool:
-        return self._ungraded.find(1, 0, self._last_possible()) < 0
+        return self._ungraded.find(1, 0, self.end()) < 0
 
     def expected(self) -> int:
         # By Jeffreys' prior, since many real problems are hardly ever solved.
         rate = (len(self._correct) + 0.5) / (self._known + 1)
         return self._ungraded.count(1, 0, self._reach(rate))
 
-    def _last_possible(self) -> int:
-        """No sample from this index on can be needed."""
+    def end(self) -> int:
         rule = self._rule
         if len(self._correct) < rule.after:
             return rule.planned_n
@@ -104,7 +120,7 @@ class StoppingNeed(Need):
         """Where it would stop, at this rate of correct samples."""
         rule, correct = self._rule, len(self._correct)
         if correct >= rule.after:
-            return self._last_possible()
+            return self.end()
         ahead = int((rule.after - correct) / min(1.0, rate))
         return min(rule.planned_n, max(rule.floor, self._known + ahead))
 
@@ -112,21 +128,22 @@ class StoppingNeed(Need):
 class Demand:
     """The needs of all problems, served in turn."""
 
-    def __init__(self, needs: Iterable[Need] = ()) -> None:
+    def __init__(self) -> None:
         self.tasks: dict[int, Task] = {}
         self.unanswered = 0
         """Samples that were asked for, and have not come back."""
+        self.is_serial = False
         self._needs: dict[int, Need] = {}
         # Problems that may have something to ask for.
         self._thrifty, self._eager = _Line(), _Line()
         self._guess: dict[int, int] = {}
         self._verdicts: Counter[int] = Counter()
-        self.add(needs)
 
     def add(self, needs: Iterable[Need]) -> None:
         self._verdicts.clear()
         for need in needs:
             if not need.met():
+                self.is_serial = need.is_serial
                 self._guess[need.task.number] = need.expected()
                 self._needs[need.task.number], self.tasks[need.task.number] = need, need.task
                 self._wake(need.task.number)
@@ -175,19 +192,22 @@ class Demand:
 
     def give_back(self, task: int, index: int) -> None:
         self.unanswered -= 1
-        if need := self._needs.get(task):
+        need = self._needs.get(task)
+        if need:
             need.give_back(index)
             self._wake(task)
 
-    def arrived(self, task: int, index: int) -> None:
-        self.unanswered -= 1
-        if need := self._needs.get(task):
-            need.arrived(index)
+    def arrived(self, task: int, count: int) -> None:
+        self.unanswered -= count
+        need = self._needs.get(task)
+        if need:
+            need.arrived(count)
             if need.met():
                 del self._needs[task]
 
     def graded(self, task: int, index: int, correct: bool) -> None:
-        if (need := self._needs.get(task)) and need.adapts:
+        need = self._needs.get(task)
+        if need and need.adapts:
             need.graded(index, correct)
             self._verdicts[task] += 1
             if need.met():

@@ -1,43 +1,42 @@
 """Takes samples from the scheduler: grades them at once, and stores them every few seconds."""
 
 import time
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import groupby
-from operator import attrgetter
+from itertools import groupby, repeat
+from operator import attrgetter, itemgetter
 
-from passk_eval.generation.order import Order
-from passk_eval.generation.scheduler import OnGraded
-from passk_eval.grading.grade import Attempt, Grade, Outcome
-from passk_eval.grading.queue import Graders
-from passk_eval.models.engine import Sample, Task
+import numpy as np
+
+from passk_eval.evaluation import Ints
+from passk_eval.generation.demand import Need
+from passk_eval.generation.plan import BenchmarkPlan, Target
+from passk_eval.generation.scheduler import Arrival, Scheduler
+from passk_eval.grading.grade import Grade, Outcome
+from passk_eval.grading.pool import GradingPool
+from passk_eval.models.engine import Sample
 from passk_eval.runs.grades import PartGrades, gold_digest, grade_table
-from passk_eval.runs.problems import StoredProblem
+from passk_eval.runs.interruptions import Interruptions
+from passk_eval.runs.regrading import submit_samples
 from passk_eval.runs.run import RunWriter
 from passk_eval.runs.samples import PART_CHARACTERS, PART_SAMPLES, Part, StoredSample
 
 STORE_EVERY_SECONDS = 10.0
 # Past this, sampling waits for the grader, or memory would grow without end.
 _MOST_UNGRADED_CHARACTERS = 1 << 30
-
-
-@dataclass(frozen=True)
-class Target:
-    """Where a task's samples belong."""
-
-    task: Task
-    order: Order
-    row: StoredProblem
+# Twice as fast as the constructor, in a loop that meets every sample.
+_stored_sample = partial(tuple.__new__, StoredSample)
 
 
 @dataclass
 class _Batch:
-    order: Order
+    plan: BenchmarkPlan
     opened: float = field(default_factory=time.monotonic)
     samples: list[StoredSample] = field(default_factory=list)
+    tickets: list[int] = field(default_factory=list)
     grades: list[Future[list[Grade]]] = field(default_factory=list)
     characters: int = 0
 
@@ -50,43 +49,82 @@ class _Batch:
 
 
 class Recorder:
-    def __init__(self, writer: RunWriter, graders: Graders, targets: Sequence[Target]) -> None:
+    def __init__(
+        self, writer: RunWriter, pool: GradingPool, targets: Sequence[Target], scheduler: Scheduler
+    ) -> None:
         self.samples = self.tokens = 0
-        self.new_samples: dict[str, int] = defaultdict(int)
+        self.new_samples: Counter[str] = Counter()
+        self.redrawn = False
+        """Whether any sample answered a retry."""
         self.reports_grades = False
         """Whether the scheduler is told verdicts: only a demand that adapts to them needs it."""
-        self._writer = writer
-        self._graders = graders
-        self._targets = targets
-        self._open: dict[str, _Batch] = {}
+        self._writer, self._pool, self._targets, self._scheduler = writer, pool, targets, scheduler
+        self._open: dict[BenchmarkPlan, _Batch] = {}
         self._awaiting_grades: deque[tuple[_Batch, Part]] = deque()
-        self._engines: set[str] = set()
-        self._golds: dict[str, list[int]] = {}
+        self._golds: dict[BenchmarkPlan, list[int]] = {}
         self._failure: BaseException | None = None
+        self._earlier = {each.plan: each.plan.ledger.interruptions for each in targets}
+        self._doubted: dict[BenchmarkPlan, dict[str, Ints]] = defaultdict(dict)
+        """By part, a row for each sample in doubt: its problem, index and ticket."""
+        self._kept = {plan: np.zeros(len(plan.table), np.int64) for plan in self._earlier}
+        self._write_failed = False
 
-    def record(self, samples: Sequence[Sample], engine: str, on_graded: OnGraded) -> None:
-        self._engines.add(engine)
-        self.samples += len(samples)
-        self.tokens += sum(sample.tokens for sample in samples)
-        by_benchmark = defaultdict(list)
-        for sample in samples:
-            by_benchmark[self._targets[sample.task].order.name].append(sample)
-        for name, group in by_benchmark.items():
-            self._add(name, group, on_graded)
+    def record(self, arrival: Arrival) -> None:
+        by_plan: dict[BenchmarkPlan, list[Sample]] = defaultdict(list)
+        done = 0
+        for number, group in groupby(arrival.samples, attrgetter("task")):
+            task, plan, row = self._targets[number]
+            samples = list(group)
+            _, indexes, texts, finishes, tokens, redrawn, verdicts = zip(*samples, strict=True)
+            seeds = [task.first_seed + index for index in indexes]
+            problem, id = repeat(row.number), repeat(row.problem.id)
+            columns = problem, indexes, id, texts, finishes, tokens, seeds, redrawn, verdicts
+            if plan not in self._open:
+                self._open[plan] = _Batch(plan)
+            batch = self._open[plan]
+            batch.samples += map(_stored_sample, zip(*columns, strict=False))
+            batch.tickets += arrival.tickets[done : done + len(samples)]
+            batch.characters += sum(map(len, texts))
+            by_plan[plan] += samples
+            self.tokens += sum(tokens)
+            self.redrawn |= any(redrawn)
+            done += len(samples)
+        self.samples += len(arrival.samples)
+        for plan, samples in by_plan.items():
+            batch = self._open[plan]
+            new = batch.samples[-len(samples) :]
+            future = submit_samples(self._pool, plan.grader, plan.name, plan.table, new)
+            batch.grades.append(future)
+            future.add_done_callback(partial(self._graded, samples))
 
     def tick(self) -> None:
         if self._failure:
             raise self._failure
-        self._store_samples([name for name, batch in self._open.items() if batch.is_due()])
+        if any(batch.is_due() for batch in self._open.values()):
+            self.store_samples()
         while sum(b.characters for b, _ in self._awaiting_grades) > _MOST_UNGRADED_CHARACTERS:
             self.store_samples()
             wait(self._awaiting_grades[0][0].grades)
             self.store_grades()
         self.store_grades()
 
+    def keep(self, needs: Sequence[Need]) -> None:
+        """These are met. If nothing was lost, giving up on other samples picks none of theirs."""
+        if not self._scheduler.has_lost_work:
+            for need in needs:
+                _, plan, row = self._targets[need.task.number]
+                self._kept[plan][row.number] = need.end()
+
     def store_samples(self) -> None:
         """All that has arrived. A sample never waits for its grade."""
-        self._store_samples(list(self._open))
+        failed_before, self._write_failed = self._write_failed, True
+        while self._open:
+            # Taken out first: a write that fails late must not be made twice.
+            self._store(self._open.popitem()[1])
+        # Otherwise samples are lost that the scheduler takes for stored, and all doubts remain.
+        if not failed_before:
+            self._record_doubts()
+            self._write_failed = False
 
     def store_grades(self) -> bool:
         """Store the grades of each part that has them all, and say if none is left."""
@@ -94,50 +132,56 @@ class Recorder:
             batch, part = self._awaiting_grades[0]
             if not all(future.done() for future in reversed(batch.grades)):
                 return False
-            order = batch.order
-            if order.name not in self._golds:
-                self._golds[order.name] = [gold_digest(row.problem) for row in order.table]
+            plan = batch.plan
+            if plan not in self._golds:
+                self._golds[plan] = [gold_digest(row.problem) for row in plan.table]
             grades = [grade for future in batch.grades for grade in future.result()]
-            table = grade_table(batch.samples, grades, self._golds[order.name])
-            self._writer.save_grades(order.name, order.entry.grader, PartGrades(part, table))
-            order.ledger.add(PartGrades(part, table))
+            graded = PartGrades(part, grade_table(batch.samples, grades, self._golds[plan]))
+            self._writer.save_grades(plan.name, plan.entry.grader, graded)
+            plan.ledger.add(graded)
             self._awaiting_grades.popleft()
         return True
 
-    def _add(self, name: str, samples: list[Sample], on_graded: OnGraded) -> None:
-        order = self._targets[samples[0].task].order
-        batch = self._open.get(name) or self._open.setdefault(name, _Batch(order))
-        attempts: list[Attempt] = []
-        for number, of_one_task in groupby(samples, attrgetter("task")):
-            target = self._targets[number]
-            row, problem, seed = target.row.number, target.row.problem, target.task.first_seed
-            id, gold, question, details = problem.id, problem.gold, problem.text, problem.details
-            for _, index, text, finish, tokens in of_one_task:
-                batch.samples.append(
-                    StoredSample(row, index, id, text, finish, tokens, seed + index)
-                )
-                attempts.append(Attempt(text, gold, finish, question, details, name, id))
-                batch.characters += len(text)
-        future = self._graders.of(order.grader).submit(attempts)
-        batch.grades.append(future)
-        future.add_done_callback(
-            partial(self._graded, samples if self.reports_grades else [], on_graded)
-        )
+    def _graded(self, samples: Sequence[Sample], future: Future[list[Grade]]) -> None:
+        if future.exception():
+            self._failure = self._failure or future.exception()
+        elif self.reports_grades:
+            verdicts = [grade.outcome is Outcome.CORRECT for grade in future.result()]
+            self._scheduler.post_grades(samples, verdicts)
 
-    def _graded(
-        self, samples: Sequence[Sample], on_graded: OnGraded, future: Future[list[Grade]]
-    ) -> None:
-        if failure := future.exception():
-            self._failure = self._failure or failure
-        elif samples:
-            on_graded(samples, [grade.outcome is Outcome.CORRECT for grade in future.result()])
+    def _store(self, batch: _Batch) -> None:
+        plan, writer = batch.plan, self._writer
+        writer.note_engines(self._scheduler.versions)
+        part, content = writer.new_part(plan.name, batch.samples, plan.table)
+        # All of it is in doubt until the record says otherwise, in case we are killed in between.
+        record = plan.ledger.interruptions
+        self._save(plan, replace(record, in_doubt=record.in_doubt | {part.name: None}))
+        writer.save_part(plan.name, part, content)
+        keys = [list(map(itemgetter(field), batch.samples)) for field in (0, 1)]
+        self._doubted[plan][part.name] = np.array([*keys, batch.tickets]).T
+        self._awaiting_grades.append((batch, part))
+        self.new_samples[plan.name] += len(batch.samples)
 
-    def _store_samples(self, names: Sequence[str]) -> None:
-        for name in names:
-            # Taken out first: a write that fails late must not be made twice.
-            batch = self._open.pop(name)
-            part = self._writer.save_samples(name, batch.samples, batch.order.table)
-            self._awaiting_grades.append((batch, part))
-            self.new_samples[name] += len(batch.samples)
-            for engine in sorted(self._engines):
-                self._writer.note_engine(engine)
+    def _record_doubts(self) -> None:
+        unanswered = defaultdict(list)
+        for number, index in self._scheduler.unanswered():
+            _, plan, row = self._targets[number]
+            unanswered[plan].append([row.number, index])
+        for plan, earlier in self._earlier.items():
+            doubted = {}
+            for name, rows in self._doubted[plan].items():
+                problems, indexes, tickets = rows.T
+                still = self._scheduler.in_doubt(tickets) & (indexes >= self._kept[plan][problems])
+                if still.any():
+                    doubted[name] = rows[still]
+            self._doubted[plan] = doubted
+            keys = {name: rows[:, :2].tolist() for name, rows in doubted.items()}
+            abandoned = earlier.abandoned + unanswered[plan]
+            self._save(
+                plan, replace(earlier, abandoned=abandoned, in_doubt=earlier.in_doubt | keys)
+            )
+
+    def _save(self, plan: BenchmarkPlan, record: Interruptions) -> None:
+        if record != plan.ledger.interruptions:
+            self._writer.save_interruptions(plan.name, record)
+            plan.ledger.hold_back(record)

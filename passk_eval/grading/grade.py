@@ -6,6 +6,14 @@ from typing import Any, NamedTuple
 
 from passk_eval.errors import name_some
 
+OTHER_GOLDS = "other_golds"
+"""The detail that lists a problem's further acceptable answers."""
+GRADERS_READ = (
+    "relative_tolerance", "absolute_tolerance", "unit", "multiple_answers", "choices",
+    "instruction_id_list", "kwargs", OTHER_GOLDS,
+)  # fmt: skip
+"""The columns that our graders of answers read, besides the gold."""
+
 
 class Outcome(StrEnum):
     """Only `CORRECT` scores; all are counted."""
@@ -21,8 +29,22 @@ class Outcome(StrEnum):
     OUT_OF_MEMORY = "out_of_memory"
 
 
-CODE_FAILURES = (Outcome.WRONG, Outcome.EXCEPTION, Outcome.SYNTAX_ERROR, Outcome.OUT_OF_MEMORY)
-"""Counted as health for programs alone."""
+CODE_FAILURES = (
+    Outcome.WRONG,
+    Outcome.EXCEPTION,
+    Outcome.SYNTAX_ERROR,
+    Outcome.OUT_OF_MEMORY,
+    Outcome.UNREADABLE,
+)
+"""Counted as health for programs, beside the unanswered and the timed out."""
+
+
+EPISODE = "episode"
+"""Stands for the grader where samples are episodes, which come with their verdicts."""
+
+
+def is_episode(identity: Mapping[str, Any] | None) -> bool:
+    return (identity or {}).get("name") == EPISODE
 
 
 def runs_programs(identity: Mapping[str, Any] | None) -> bool:
@@ -51,6 +73,8 @@ class Grade(NamedTuple):
     """There is an answer, and it stood in no box."""
     truncated: bool = False
     """Cut off, by the finish reason or, failing one, by the look of the ending."""
+    judged: bool = False
+    """A plug-in says that a judge model decided it, and no rule."""
 
 
 def name_problems(attempts: Iterable[Attempt]) -> str:

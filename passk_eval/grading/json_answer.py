@@ -23,6 +23,7 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _RAW_LATEX = re.compile(r"""(?<!\\)(?:\\\\)*\\(?:[^"\\/nut]|t[a-z]|neq?\b|u(?![\dA-Fa-f]{4}))""")
+_LAST_VALUE = re.compile(r"([^\n]*)\n\s*\}[\s`]*")
 _PLACEHOLDER = re.compile(r"[\W_]*|null|None|<[^<>]*>")
 # The first kind that an object has is its answer. A key is compared without case and separators.
 _KEYS = (
@@ -57,7 +58,8 @@ def json_answer(reply: str) -> JsonAnswer | None:
     found: JsonAnswer | None = None
     end = max(0, len(reply) - _WINDOW)
     for _ in range(_MOST_OBJECTS):
-        if not (opening := _OBJECT.search(reply, end)):
+        opening = _OBJECT.search(reply, end)
+        if not opening:
             break
         fields, end, closed = _scan(reply, opening.start())
         is_last = not reply[end:].strip("`]\n\r\t .")
@@ -93,9 +95,16 @@ def _scan(reply: str, start: int) -> tuple[list[_Field], int, bool]:
             if not path:
                 return fields, token.end(), True
         elif token["key"]:
-            path[-1] = re.sub(r"[\W_]", "", token["string"][:40].lower())
+            # A string that is never closed runs on into the next key.
+            key = token["string"].rpartition(token["quote"])[2]
+            path[-1] = re.sub(r"[\W_]", "", key[:40].lower())
         elif token["closed"]:
             fields.append(_Field(tuple(filter(None, path)), _unescaped(token["string"])))
+        elif token["quote"]:
+            last = _LAST_VALUE.fullmatch(token["string"][:200])
+            if last:
+                fields.append(_Field(tuple(filter(None, path)), _unescaped(last[1])))
+                return fields, len(reply), True
         elif token["bare"] and token.end() < len(reply):
             fields.append(_Field(tuple(filter(None, path)), token["bare"]))
     return fields, len(reply), False
@@ -124,7 +133,8 @@ def _values_at(path: tuple[str, ...], fields: list[_Field]) -> Iterator[str]:
     units = [f.text for f in fields if f.path in ((*path[:-1], "unit"), (*path[:-1], "units"))]
     unit = "".join(rf"\text{{ {each}}}" for each in units[:1] if not _PLACEHOLDER.fullmatch(each))
     for field in inside:
-        if not _PLACEHOLDER.fullmatch(text := field.text.strip()):
+        text = field.text.strip()
+        if not _PLACEHOLDER.fullmatch(text):
             name = "" if field.path == path else f"{field.path[-1]}="
             yield name + text + (unit if text[-1].isdigit() else "")
 

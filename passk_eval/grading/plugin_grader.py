@@ -1,33 +1,86 @@
-"""A user's grader, named as FILE.py:FUNCTION: found and fingerprinted without running it."""
+"""A user's grader, named as FILE.py:FUNCTION: its settings, its identity and its kept verdicts."""
 
 import ast
 import hashlib
-from collections.abc import Iterator, Sequence
+import json
+import logging
+from collections.abc import Awaitable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
+from passk_eval.digest import digest
 from passk_eval.errors import PasskError
-from passk_eval.grading.grade import Attempt, Grade
-from passk_eval.grading.grader import Executor, Grader
+from passk_eval.grading.grade import Attempt, Grade, Outcome
+from passk_eval.grading.grader import Grader, Reading
+from passk_eval.grading.processes import Job, Processes
 from passk_eval.options import expanded
+
+log = logging.getLogger(__name__)
 
 VERSION = 1
 """Of the way in which arguments are passed and results are read."""
 
-
-class _PluginExecutor(Executor):
-    def gold_faults(self, attempts: Sequence[Attempt]) -> list[tuple[Attempt, str]]:
-        """Any gold will do; asking about one shows whether the plug-in loads."""
-        return super().gold_faults(attempts[:1])
+OWN_VERSION = "own_version"
+"""The field of the identity that holds the plug-in's `VERSION`."""
+_OPEN_CALLS = 32
+_MOST_ASYNC_PROCESSES = 4
+_IS_ASYNC = "is async"
 
 
 class PluginGrader(Grader):
     is_plugin = True
 
-    def executor(self, workers: int) -> Executor:
-        self.identity()  # Refuses a misspelt name before anything starts.
-        return _PluginExecutor(self, workers)
+    @property
+    def is_stable(self) -> bool:
+        return self._version is not None
+
+    def capacity(self, workers: int) -> tuple[int, int]:
+        self.identity()  # Refuses a broken file, and settles `VERSION` for the processes.
+        calls = self._setting("CONCURRENCY")
+        if calls is not None and (type(calls) is not int or calls < 1):
+            raise PasskError(
+                f"{self._place()[0]}: CONCURRENCY is {calls!r}. Make it the number of calls that "
+                "may be open at once, such as 8."
+            )
+        if not self._is_async:
+            return min(workers, calls or workers), 0
+        calls = calls or _OPEN_CALLS
+        return min(workers, calls, _MOST_ASYNC_PROCESSES), calls
+
+    def kept_verdicts(self) -> dict[Hashable, Grade]:
+        verdicts: dict[Hashable, Grade] = {}
+        if self._verdict_file is None:
+            return verdicts
+        with suppress(OSError), self._verdict_file.open("rb") as lines:
+            for line in lines:
+                with suppress(ValueError, TypeError):  # A line that a kill has torn.
+                    key, outcome, answer, judged = json.loads(line)
+                    verdicts.setdefault(key, Grade(Outcome(outcome), answer, judged=judged))
+        return verdicts
+
+    def keep(self, key: Hashable, verdict: Grade) -> None:
+        if self._verdict_file is None:
+            return
+        # The line break comes first, so that a torn line spoils no other.
+        line = "\n" + json.dumps([key, verdict.outcome, verdict.answer, verdict.judged])
+        try:
+            self._verdict_file.parent.mkdir(parents=True, exist_ok=True)
+            with self._verdict_file.open("ab", buffering=0) as file:
+                file.write(line.encode())
+        except OSError as error:
+            log.warning(
+                "The grader's verdicts cannot be kept in %s (%s), so it may be asked again.",
+                self._verdict_file.parent,
+                error.strerror,
+            )
+            vars(self)["_verdict_file"] = None
+
+    def golds_to_check(self, attempts: Sequence[Attempt]) -> Sequence[Attempt]:
+        """Any gold will do; asking about one shows whether the plug-in loads."""
+        return attempts[:1]
 
     def load(self, method: str) -> object:
         return self._plugin
@@ -35,59 +88,150 @@ class PluginGrader(Grader):
     def grade(self, attempt: Attempt) -> Grade:
         return self._plugin.grade(attempt)
 
+    def _read(self, attempt: Attempt) -> Reading:
+        if not self._wants_sandbox and self._has_two_steps():
+            return self._plugin.read(attempt, self.boxed_only)
+        return Reading(self.grade(attempt))
+
+    def judge(self, task: tuple[Attempt, Any]) -> Grade | Awaitable[Grade]:
+        if self._is_async:
+            return self._plugin.await_verdict(*task)
+        return self._plugin.verdict(*task)
+
     def check_gold(self, attempt: Attempt) -> None:
         return None
+
+    def look_up(self, name: str) -> Any:
+        """A setting of the loaded file, as plain data."""
+        if name == _IS_ASYNC:
+            return self._plugin.is_async
+        return json.loads(json.dumps(getattr(self._plugin.module, name, None), default=str))
+
+    def _has_two_steps(self) -> bool:
+        """Whether a call may be costly, and so is made once for all that would ask the same."""
+        return self._is_async or self.is_stable or self._plugin.takes_answer
 
     @cached_property
     def _plugin(self) -> Any:
         from passk_eval.grading.plugin import Plugin
         from passk_eval.grading.sandboxed_plugin import SandboxedPlugin
 
-        if self._wants_sandbox():
+        if self._wants_sandbox:
             return SandboxedPlugin(self.name, *self._place(), self.limits, enclosed=self.sandbox)
         return Plugin(self.name, *self._place())
 
+    @cached_property
     def _wants_sandbox(self) -> bool:
-        """Its file says `SANDBOX = True`."""
-        lines = (
-            ast.unparse(x)
-            for x in ast.parse(self._place()[0].read_bytes()).body
-            if isinstance(x, ast.Assign)
-        )
-        return "SANDBOX = True" in lines
+        return "SANDBOX = True" in map(ast.unparse, self._statements_on("SANDBOX"))
+
+    @cached_property
+    def _version(self) -> Any:
+        return self._setting("VERSION")
+
+    @cached_property
+    def _is_async(self) -> bool:
+        if self._wants_sandbox:
+            return False
+        match self._statements_on(self._place()[1]):
+            case [ast.FunctionDef(decorator_list=[])]:
+                return False
+            case [ast.AsyncFunctionDef(decorator_list=[])]:
+                return True
+        return bool(self._ask_a_process(_IS_ASYNC))
+
+    @cached_property
+    def _verdict_file(self) -> Path | None:
+        if self.out is None or not self.is_stable:
+            return None
+        return self.out / ".verdicts" / f"{digest(self._identity())[:16]}.jsonl"
+
+    def _setting(self, name: str) -> Any:
+        """A constant of the file, which is run only if the value has to be worked out."""
+        match self._statements_on(name):
+            case []:
+                return None
+            case [ast.Assign(value=ast.Constant(str() | int() | float() as value))]:
+                return value
+        return None if self._wants_sandbox else self._ask_a_process(name)
+
+    def _statements_on(self, name: str) -> list[ast.stmt]:
+        """Those at the top of the file that may give this name its value."""
+        return [each for each in _parsed(self._place()[0])[1].body if _binds(each, name)]
+
+    def _ask_a_process(self, name: str) -> Any:
+        replies: SimpleQueue[Any] = SimpleQueue()
+        processes = Processes(self, 1)
+        try:
+            processes.run([Job(("look_up", name), replies.put)])
+            reply = replies.get()
+        finally:
+            processes.close()
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
 
     def _place(self) -> tuple[Path, str]:
-        file, _, function = self.name.rpartition(":")
-        if not file or not function.isidentifier():
-            raise PasskError(
-                f"--grader {self.name} names no function. Write FILE.py:FUNCTION, "
-                f"as in --grader {file or self.name}:compute_score."
-            )
-        path = expanded(file)
-        if not path.is_file():
-            raise PasskError(
-                f"--grader {self.name}: there is no file {path}. Give the path of a Python file."
-            )
-        return path, function
+        return place_of(self.name, "--grader", "compute_score")
 
     def _identity(self) -> dict[str, Any]:
-        """Covers the file and the modules beside it that it imports, wherever they are moved."""
         path, function = self._place()
-        digest, files = hashlib.sha256(), [path.resolve()]
-        for file in files:
-            try:
-                source = file.read_bytes()
-                tree = ast.parse(source)
-            except (OSError, SyntaxError, ValueError) as error:
-                raise PasskError(f"The grader's file {file} cannot be read: {error}.") from None
-            digest.update(hashlib.sha256(source).digest())
-            files += [
-                found
-                for found in dict.fromkeys(_local_imports(tree, file, files[0].parent))
-                if found not in files
-            ]
-        identity = {"name": f"plug-in {function}", "version": VERSION, "sha256": digest.hexdigest()}
-        return identity | ({"sandbox": self.sandbox} if self._wants_sandbox() else {})
+        identity = {
+            "name": f"plug-in {function}",
+            "version": VERSION,
+            "sha256": source_digest(path),
+        }
+        if self._wants_sandbox:
+            identity["sandbox"] = self.sandbox
+        if self.is_stable:
+            from passk_eval.grading.math import verdict
+
+            # Our rules find the answer that it is asked about.
+            identity |= {OWN_VERSION: self._version, "rules": verdict.VERSION}
+        return identity
+
+
+def place_of(name: str, flag: str, example: str) -> tuple[Path, str]:
+    """Of FILE.py:FUNCTION."""
+    file, _, function = name.rpartition(":")
+    if not file or not function.isidentifier():
+        raise PasskError(
+            f"{flag} {name} names no function. Write FILE.py:FUNCTION, "
+            f"as in {flag} {file or name}:{example}."
+        )
+    path = expanded(file)
+    if not path.is_file():
+        raise PasskError(f"{flag} {name}: there is no file {path}. Give the path of a Python file.")
+    return path, function
+
+
+def source_digest(path: Path) -> str:
+    """Covers the file and the modules beside it that it imports, wherever they are moved."""
+    sha256, files = hashlib.sha256(), [path.resolve()]
+    for file in files:
+        source, tree = _parsed(file)
+        sha256.update(hashlib.sha256(source).digest())
+        imported = dict.fromkeys(_local_imports(tree, file, files[0].parent))
+        files += [found for found in imported if found not in files]
+    return sha256.hexdigest()
+
+
+def _parsed(file: Path) -> tuple[bytes, ast.Module]:
+    try:
+        source = file.read_bytes()
+        return source, ast.parse(source)
+    except (OSError, SyntaxError, ValueError) as error:
+        raise PasskError(f"The file {file} cannot be read: {error}.") from None
+
+
+def _binds(node: ast.AST, name: str) -> bool:
+    match node:
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            return node.name == name
+        case ast.Name(ctx=ast.Store()):
+            return node.id == name
+        case ast.alias():
+            return (node.asname or node.name) == name
+    return any(_binds(child, name) for child in ast.iter_child_nodes(node))
 
 
 def _local_imports(tree: ast.AST, file: Path, root: Path) -> Iterator[Path]:

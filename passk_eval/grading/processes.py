@@ -1,31 +1,38 @@
-"""Spreads tasks over grading processes, and replaces those that die."""
+"""Grading processes: each runs tasks under a CPU and a memory limit, and is replaced if it dies."""
 
 import contextlib
+import itertools
 import math
 import os
 import pickle
+import resource
 import selectors
 import signal
 import subprocess
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 from passk_eval.errors import PasskError
-from passk_eval.grading.worker import Call, Limits
-
-if TYPE_CHECKING:
-    from passk_eval.grading.grader import Grader
+from passk_eval.grading.grader import Grader, Limits
 
 OVER_LIMIT = object()
 """The result of a task that ran out of CPU time or memory."""
 
 # Not multiprocessing: forking is unsafe beside threads and CUDA, and spawning reruns __main__.
-_BOOT = "import sys; sys.path[:] = sys.argv[1:]; import passk_eval.grading.worker as w; w.serve()"
+_BOOT = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 _LARGEST_CHUNK = 32
+_POLL_SECONDS = 0.02
+
+_PR_SET_PDEATHSIG = 1
+
+Call = tuple[str, Any]
+"""A method of the grader, and its argument."""
 
 
 @dataclass(slots=True)
@@ -34,6 +41,8 @@ class Job:
     deliver: Callable[[Any], None]
     """Gets the result, `OVER_LIMIT` or a `PasskError`."""
     crashes: int = 0
+    alone: bool = False
+    """It was among several calls when their process died, and may have been the cause."""
 
 
 class _Process:
@@ -60,6 +69,9 @@ class _Process:
 
     def receive(self) -> Any:
         return pickle.loads(self._read(int.from_bytes(self._read(8))))
+
+    def has_replied(self) -> bool:
+        return bool(self._received or self._selector.select(_POLL_SECONDS))
 
     def _read(self, size: int) -> bytearray:
         while len(self._received) < size:
@@ -91,28 +103,30 @@ class _Process:
 class Processes:
     """One thread tends each process. More are started, up to `most`, as the backlog grows."""
 
-    def __init__(self, grader: "Grader", most: int) -> None:
-        self._grader, self.most = grader, most
+    def __init__(self, grader: Grader, most: int, open_calls: int = 0) -> None:
+        """With `open_calls`, tasks are async, and the processes keep so many open between them."""
+        self._grader, self.most, self._open_calls = grader, most, open_calls
         self._changed = threading.Condition()
         self._jobs: deque[Job] = deque()
         self._threads: list[threading.Thread] = []
         self._running: set[_Process] = set()
-        self._failure: PasskError | None = None
+        self.failure: PasskError | None = None
 
     def run(self, jobs: Iterable[Job], *, backlog_per_process: int = 2) -> None:
         with self._changed:
             self._jobs.extend(jobs)
             wanted = min(self.most, math.ceil(len(self._jobs) / backlog_per_process))
-            while len(self._threads) < wanted and not self._failure:
-                self._threads.append(threading.Thread(target=self._tend, daemon=True))
+            while len(self._threads) < wanted and not self.failure:
+                slots = len(range(len(self._threads), self._open_calls, self.most))
+                self._threads.append(threading.Thread(target=self._tend, args=[slots], daemon=True))
                 self._threads[-1].start()
             self._changed.notify_all()
-        if self._failure:
-            self._fail(self._failure)
+        if self.failure:
+            self._fail(self.failure)
 
-    def raise_if_failed(self) -> None:
-        if self._failure:
-            raise self._failure
+    def _raise_if_failed(self) -> None:
+        if self.failure:
+            raise self.failure
 
     def close(self) -> None:
         self._fail(PasskError("Grading was stopped before it had finished."))
@@ -122,27 +136,27 @@ class Processes:
     def _fail(self, error: PasskError) -> None:
         """Ends all work; every job, now or later, gets the first error."""
         with self._changed:
-            self._failure = self._failure or error
+            self.failure = self.failure or error
             jobs, self._jobs = self._jobs, deque()
             for process in self._running:
                 process.kill()
             self._changed.notify_all()
         for job in jobs:
-            job.deliver(self._failure)
+            job.deliver(self.failure)
 
-    def _take(self) -> deque[Job]:
+    def _take(self, most: int = 0, *, wait: bool = True) -> deque[Job]:
         with self._changed:
-            self._changed.wait_for(lambda: self._jobs or self._failure)
-            self.raise_if_failed()
-            size = min(_LARGEST_CHUNK, 1 + len(self._jobs) // (8 * self.most))
-            return deque(self._jobs.popleft() for _ in range(size))
+            self._changed.wait_for(lambda: self._jobs or self.failure or not wait)
+            self._raise_if_failed()
+            size = most or min(_LARGEST_CHUNK, 1 + len(self._jobs) // (8 * self.most))
+            return deque(self._jobs.popleft() for _ in range(min(size, len(self._jobs))))
 
-    def _tend(self) -> None:
+    def _tend(self, slots: int) -> None:
         chunk: deque[Job] = deque()
         try:
             while True:
-                chunk = chunk or self._take()
-                self._use_one_process(chunk)
+                chunk = chunk or self._take(slots)
+                self._use_one_process(chunk, slots)
         except Exception as error:
             if not isinstance(error, PasskError):
                 error = PasskError(f"Grading failed: {type(error).__name__}: {error}")
@@ -150,22 +164,18 @@ class Processes:
                 self._jobs.extend(chunk)
             self._fail(error)
 
-    def _use_one_process(self, chunk: deque[Job]) -> None:
+    def _use_one_process(self, chunk: deque[Job], slots: int) -> None:
         """Works until the process dies, and leaves in `chunk` what is still to do."""
         with self._changed:
-            self.raise_if_failed()
+            self._raise_if_failed()
             process = _Process(self._grader.limits)
             self._running.add(process)
         try:
-            process.send(self._grader)
-            while True:
-                process.send([job.task for job in chunk])
-                while chunk:
-                    result = process.receive()
-                    if isinstance(result, PasskError):
-                        raise result
-                    chunk.popleft().deliver(result)
-                chunk += self._take()
+            process.send((self._grader, slots))
+            if slots:
+                self._call_at_once(process, chunk, slots)
+            else:
+                self._call_in_turn(process, chunk)
         except TimeoutError:
             raise PasskError(
                 f"The grader {self._grader.name} gave no reply for "
@@ -177,6 +187,10 @@ class Processes:
             with self._changed:
                 self._running.remove(process)
             status = process.close()
+        if slots and len(chunk) > 1 and not chunk[0].alone:
+            for job in chunk:
+                job.alone = True
+            return
         if status == -signal.SIGPROF:
             chunk.popleft().deliver(OVER_LIMIT)
             return
@@ -188,3 +202,136 @@ class Processes:
                 f"The process of the grader {self._grader.name} died three times on the same "
                 f"sample ({cause}). If memory is short, lower --workers."
             )
+
+    def _call_in_turn(self, process: _Process, chunk: deque[Job]) -> None:
+        while True:
+            process.send([job.task for job in chunk])
+            while chunk:
+                result = process.receive()
+                if isinstance(result, PasskError):
+                    raise result
+                chunk.popleft().deliver(result)
+            chunk += self._take()
+
+    def _call_at_once(self, process: _Process, chunk: deque[Job], slots: int) -> None:
+        calls: dict[int, Job] = {}
+        numbers, heard = itertools.count(), time.monotonic()
+        try:
+            while True:
+                if not (calls or chunk):
+                    chunk += self._take(slots)
+                    heard = time.monotonic()
+                is_shared = not any(job.alone for job in (*chunk, *calls.values()))
+                if is_shared and len(calls) + len(chunk) < slots:
+                    chunk += self._take(slots - len(calls) - len(chunk), wait=False)
+                while chunk and (is_shared or not calls):
+                    number = next(numbers)
+                    calls[number] = chunk.popleft()
+                    process.send((number, calls[number].task))
+                if process.has_replied():
+                    number, result = process.receive()
+                    if isinstance(result, PasskError):
+                        raise result
+                    calls.pop(number).deliver(result)
+                    heard = time.monotonic()
+                elif time.monotonic() - heard > self._grader.limits.stall_seconds:
+                    raise TimeoutError
+        finally:
+            chunk.extendleft(calls.values())
+
+
+class _Worker:
+    """The grading process, which reads tasks from standard input and replies to each."""
+
+    def __init__(self) -> None:
+        self._requests, self._replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        # A grader that reads or prints must not touch the pipes.
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        self._grader, self.slots = pickle.load(self._requests)
+        self._loaded: set[str] = set()
+
+    def answer_in_turn(self) -> None:
+        while True:
+            for task in pickle.load(self._requests):
+                result = self._call(*task)
+                signal.setitimer(signal.ITIMER_PROF, 0)
+                self._reply(result)
+
+    async def answer_at_once(self) -> None:
+        """One event loop serves every call, so a plug-in may keep its client."""
+        import asyncio
+        from concurrent.futures import ThreadPoolExecutor
+
+        async def answer(number: int, task: Call) -> None:
+            result = self._call(*task)
+            if asyncio.iscoroutine(result):
+                try:
+                    result = await result
+                except Exception as error:
+                    result = self._explain(error)
+            self._reply((number, result))
+
+        def listen() -> None:
+            with contextlib.suppress(EOFError, pickle.UnpicklingError):
+                while True:
+                    asyncio.run_coroutine_threadsafe(answer(*pickle.load(self._requests)), loop)
+            os._exit(0)
+
+        loop = asyncio.get_running_loop()
+        loop.set_default_executor(ThreadPoolExecutor(self.slots + 1))  # For asyncio.to_thread.
+        await asyncio.to_thread(listen)
+
+    def _call(self, method: str, argument: Any) -> Any:
+        try:
+            if method not in self._loaded:
+                self._grader.load(method)
+                _limit_memory(self._grader.limits.memory_bytes)
+                self._loaded.add(method)
+            signal.setitimer(signal.ITIMER_PROF, self._grader.limits.cpu_seconds)
+            return getattr(self._grader, method)(argument)
+        except Exception as error:
+            return self._explain(error)
+
+    def _explain(self, error: Exception) -> PasskError:
+        if isinstance(error, MemoryError):
+            signal.raise_signal(signal.SIGPROF)
+        if isinstance(error, PasskError):
+            return PasskError(str(error))  # A subclass might not survive pickling.
+        return PasskError(f"The {self._grader.name} grader failed: {type(error).__name__}: {error}")
+
+    def _reply(self, result: object) -> None:
+        message = pickle.dumps(result)
+        self._replies.write(len(message).to_bytes(8) + message)
+        self._replies.flush()
+
+
+def serve() -> None:
+    _die_with_parent()
+    # The timer's signal ends the process in the kernel, which no library can catch or delay.
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGPROF})
+    with contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+        worker = _Worker()
+        if worker.slots:
+            import asyncio
+
+            asyncio.run(worker.answer_at_once())
+        else:
+            worker.answer_in_turn()
+
+
+def _die_with_parent() -> None:
+    """Elsewhere than on Linux, the process ends when it finds its pipe closed."""
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def _limit_memory(extra: int) -> None:
+    # RLIMIT_DATA rather than RLIMIT_AS: torch and CUDA reserve address space that they never use.
+    with contextlib.suppress(OSError, ValueError):
+        used = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
+        hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
+        resource.setrlimit(resource.RLIMIT_DATA, (used + extra, hard))

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from passk_eval.errors import PasskError
-from passk_eval.grading.ending import was_cut_off
+from passk_eval.grading.final_part import was_cut_off
 from passk_eval.grading.grade import Attempt, Grade, Outcome, name_problems
+from passk_eval.grading.grader import Limits
 from passk_eval.grading.plugin import Plugin
 from passk_eval.grading.sandbox.host import Sandbox
 from passk_eval.grading.sandbox.warden import report
-from passk_eval.grading.worker import Limits
 
 _LONGEST_ANSWER = 5_000
 

@@ -4,12 +4,12 @@ import importlib.util
 import json
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from passk_eval.errors import PasskError, name_some
-from passk_eval.models import hub
+from passk_eval.models import fsdp, hub
 from passk_eval.models.tensor_files import is_safetensors, read_shapes, same_weights
 from passk_eval.options import expanded
 
@@ -18,15 +18,17 @@ _FOREIGN_SUFFIXES = (".gguf", ".distcp", ".msgpack", ".h5")
 _MODEL_FILES = ("adapter_config.json", "generation_config.json", "tokenizer_config.json")
 # Names that mean a whole model, or a shard of one.
 _WHOLE = re.compile(r"(?:pytorch_)?model(?:-\d+-of-\d+)?\.\w+|consolidated.*")
+_PART = re.compile(r"-\d{5}-of-\d{5}\.")
 _LOW_RANK = re.compile(r"\.lora_(?:embedding_)?[AB]\b")
 _LARGEST_POINTER = 1024
 """Git LFS leaves a small text in place of a file that was not fetched."""
-
-# Trainers' sharded layouts: a pattern that gives each away, and the step that merges it.
-_VERL = "python -m verl.model_merger merge --backend {} --local_dir {{folder}} --target_dir MERGED"
+# What trainers save beside the weights.
+_TRAINERS_STATE = re.compile(r"(?:data\.|optim|extra_state|scheduler|rng_state|training_args).*")
+# Where verl saves an adapter, and a Hugging Face folder, in the folder of its actor.
+_VERL_ADAPTERS = ("lora_adapter", "model/huggingface/adapter", "huggingface/adapter")
+_VERL_FOLDERS = ("model/huggingface", "huggingface")
+# Other sharded layouts: a pattern that gives each away, and the step that merges it.
 _SHARDED = (
-    ("model_world_size_*_rank_*.pt", "verl FSDP", _VERL.format("fsdp")),
-    ("dist_ckpt", "verl Megatron", _VERL.format("megatron")),
     ("*mp_rank_*_model_states.pt", "DeepSpeed", "python zero_to_fp32.py CHECKPOINT_FOLDER MERGED"),
     ("*.distcp", "PyTorch distributed", "accelerate merge-weights {folder} MERGED"),
     ("mp_rank_*", "Megatron", "Megatron Bridge's export to Hugging Face format"),
@@ -38,12 +40,18 @@ class Checkpoint:
     model: Path
     """A Hugging Face folder: the architecture, the tokenizer and, by default, the weights."""
     weights_file: Path | None = None
+    """Of FSDP's shards, the first stands for all."""
     adapter: Path | None = None
 
     @property
     def weights(self) -> list[Path]:
         """Every file whose content makes the weights."""
-        files = [self.weights_file] if self.weights_file else weights_in(self.model)
+        if self.weights_file is None:
+            files = weights_in(self.model)
+        elif fsdp.is_shard(self.weights_file):
+            files = fsdp.shards_in(self.weights_file.parent)
+        else:
+            files = [self.weights_file]
         return files + ([adapter_weights(self.adapter)] if self.adapter else [])
 
     @property
@@ -64,6 +72,7 @@ def is_checkpoint(source: str | Path) -> bool:
             any(each.name in _MODEL_FILES or _is_weights(each) for each in files)
             or (config.is_file() and (files == [config] or b'"model_type"' in config.read_bytes()))
             or _sharded(path) is not None
+            or _verl_actor(path) is not None
         )
     if os.path.exists(path):  # noqa: PTH110
         return _is_weights(path) or _starts_as_weights(path)
@@ -90,8 +99,11 @@ def find_checkpoint(source: str, base_model: str | None = None) -> Checkpoint:
     if path.is_file():
         return _single_file(path, base_model)
     folder = _folder(source, weights=True)
-    if (folder / "adapter_config.json").is_file() and not weights_in(folder):
-        return _adapter(folder, base_model)
+    actor = _verl_actor(folder)
+    adapters = [actor / name for name in _VERL_ADAPTERS] if actor else [folder]
+    for adapter in adapters:
+        if (adapter / "adapter_config.json").is_file() and not weights_in(adapter):
+            return _adapter(adapter, base_model)
     # verl's merger leaves the base model's weights at the top, and what was learnt in there.
     if (folder / "lora_adapter/adapter_config.json").is_file() and weights_in(folder):
         raise PasskError(
@@ -99,7 +111,7 @@ def find_checkpoint(source: str, base_model: str | None = None) -> Checkpoint:
             f"model's. Give {folder / 'lora_adapter'} with --base-model {source}; if the weights "
             "already include the adapter, move that folder away."
         )
-    return Checkpoint(_with_weights(folder, source))
+    return _whole_model(folder, source)
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -120,7 +132,8 @@ def weights_in(folder: Path) -> list[Path]:
     for name in ("model.safetensors", "pytorch_model.bin"):
         shards = set(read_json(folder / f"{name}.index.json").get("weight_map", {}).values())
         whole = [folder / name] if (folder / name).is_file() else []
-        if missing := sorted(shard for shard in shards if not (folder / shard).is_file()):
+        missing = sorted(shard for shard in shards if not (folder / shard).is_file())
+        if missing:
             if whole:
                 return whole
             raise PasskError(
@@ -162,6 +175,55 @@ def _folder(source: str, *, weights: bool) -> Path:
     )
 
 
+def _verl_actor(folder: Path) -> Path | None:
+    """The policy's folder, given verl's global_step_N, its actor/, or the huggingface/ in that."""
+    if (folder / "adapter_config.json").is_file():
+        return None
+    if folder.name == "huggingface":
+        actor = folder.parent.parent if folder.parent.name == "model" else folder.parent
+        return actor if _has_verl_shards(actor) else None
+    if (folder / "config.json").is_file() and not _has_verl_shards(folder):
+        return None
+    for actor in (folder / "actor", folder):
+        configs = (actor / name / "config.json" for name in _VERL_FOLDERS)
+        if _has_verl_shards(actor) or any(map(Path.is_file, configs)):
+            return actor
+    return folder / "actor" if (folder / "actor/config.json").is_file() else None
+
+
+def _has_verl_shards(folder: Path) -> bool:
+    patterns = ("model_world_size_*_rank_*.pt", "dist_ckpt", "model/dist_ckpt")
+    return any(any(folder.glob(pattern)) for pattern in patterns)
+
+
+def _verl_model(actor: Path) -> Checkpoint:
+    """A whole Hugging Face folder if verl saved one, or else FSDP's shards."""
+    folders = [actor / name for name in (*_VERL_FOLDERS, ".")]
+    folders = [folder for folder in folders if (folder / "config.json").is_file()]
+    for folder in folders:
+        weights = weights_in(folder)
+        # The index of a model's parts is written after them.
+        in_parts = any(_PART.search(path.name) for path in weights)
+        if weights and (not in_parts or any(folder.glob("*.index.json"))):
+            return Checkpoint(_with_weights(folder, str(folder)))
+    shards = fsdp.shards_in(actor)
+    if not shards and _has_verl_shards(actor):
+        raise _needs_merging(actor, "verl Megatron", fsdp.merge_command(actor, "megatron"))
+    if not (shards and folders):
+        raise PasskError(
+            f"{actor} lacks its {'huggingface/config.json' if shards else 'weights'}. Wait until "
+            "the trainer has saved this step, or finish copying it."
+        )
+    if any(map(_LOW_RANK.search, fsdp.whole_shapes(shards[0]))):
+        raise _needs_merging(actor, "verl LoRA", fsdp.merge_command(actor))
+    return Checkpoint(folders[0], weights_file=shards[0])
+
+
+def _whole_model(folder: Path, source: str) -> Checkpoint:
+    actor = _verl_actor(folder)
+    return _verl_model(actor) if actor else Checkpoint(_with_weights(folder, source))
+
+
 def _with_weights(folder: Path, source: str) -> Path:
     has_config = (folder / "config.json").is_file()
     if has_config and weights_in(folder):
@@ -174,7 +236,13 @@ def _with_weights(folder: Path, source: str) -> Path:
         _refuse_other_weights(folder)
         return folder
     _refuse_shards(folder, source)
-    loose = sorted(p.name for p in folder.iterdir() if p.suffix in WEIGHTS_SUFFIXES)
+    if (folder / "data.pt").is_file() and not has_config:
+        raise PasskError(
+            f"{source} is a step of verl's without its actor/, which max_actor_ckpt_to_keep "
+            "deletes. Give a later step."
+        )
+    names = (path.name for path in folder.iterdir() if path.suffix in WEIGHTS_SUFFIXES)
+    loose = sorted(name for name in names if not _TRAINERS_STATE.fullmatch(name))
     remedy = (
         f"To load one file ({name_some(loose, 3)}), name it and add --base-model MODEL."
         if loose
@@ -223,27 +291,32 @@ def _refuse_rivals(first: list[Path], rivals: list[Path]) -> None:
         )
 
 
-def _sharded(folder: Path) -> tuple[Path, str, str] | None:
+def _sharded(folder: Path) -> tuple[str, str] | None:
+    """The trainer, and the step that merges its shards."""
     for pattern, trainer, step in _SHARDED:
-        for depth in ("", "*/"):
-            if shard := min(folder.glob(depth + pattern), default=None):
-                return shard, trainer, step.format(folder=shard.parent)
+        shards = [*sorted(folder.glob(pattern)), *sorted(folder.glob(f"*/{pattern}"))]
+        if shards:
+            return trainer, step.format(folder=shards[0].parent)
     return None
 
 
 def _refuse_shards(folder: Path, source: str) -> None:
-    if found := _sharded(folder):
-        _, trainer, step = found
-        raise PasskError(
-            f"{source} is a sharded {trainer} checkpoint, which no engine loads. "
-            f"Merge it first, and give the result: {step}"
-        )
+    found = _sharded(folder)
+    if found:
+        raise _needs_merging(source, *found)
+
+
+def _needs_merging(source: str | Path, trainer: str, step: str) -> PasskError:
+    return PasskError(
+        f"{source} is a sharded {trainer} checkpoint, which no engine loads. "
+        f"Merge it first, and give the result: {step}"
+    )
 
 
 def _single_file(path: Path, base_model: str | None) -> Checkpoint:
     if re.search(r"_rank_\d+|\.distcp$", path.name):
         _refuse_shards(path.parent, str(path))
-    if re.search(r"-\d{5}-of-\d{5}\.|^adapter_model\.", path.name):
+    if _PART.search(path.name) or path.stem == "adapter_model" or fsdp.is_shard(path):
         raise PasskError(f"{path} is only a part of a checkpoint. Give its folder, {path.parent}.")
     if path.suffix.lower() not in WEIGHTS_SUFFIXES:
         raise PasskError(
@@ -280,7 +353,7 @@ def _adapter(folder: Path, base_model: str | None) -> Checkpoint:
             f"{folder} is a LoRA adapter whose base model ({base or 'not named'}) is not here. "
             "Add --base-model with its folder or hub id."
         )
-    return Checkpoint(_with_weights(_folder(str(base), weights=True), str(base)), adapter=folder)
+    return replace(_whole_model(_folder(str(base), weights=True), str(base)), adapter=folder)
 
 
 def adapter_weights(folder: Path) -> Path:

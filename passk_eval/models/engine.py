@@ -7,9 +7,10 @@ server. A model, local or served, renders prompts and provides replicas.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from passk_eval.options import Sampling
+from passk_eval.problems.benchmark import Benchmark, Problem
 from passk_eval.problems.prompts import Messages
 
 
@@ -28,6 +29,9 @@ class Task:
     stop: tuple[str, ...]
     first_seed: int
     """Sample i has the seed `first_seed + i`."""
+    benchmark: str = ""
+    problem: Problem | None = None
+    """Only for an episode, whose runner gives the verdict."""
 
 
 class Request(NamedTuple):
@@ -43,6 +47,11 @@ class Sample(NamedTuple):
     finish_reason: str
     """With one that `plain_finish` does not know, it is no sample, and is asked for again."""
     tokens: int
+    """As the engine counts them, even past the budget; 0 if it does not."""
+    redrawn: bool = False
+    """It answers a retry, after a try that the engine may have begun and then lost."""
+    correct: bool | None = None
+    """The verdict, where a sample arrives with one. It then meets no grader."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +72,15 @@ class EngineSpec:
     tensor_parallel: int = 1
     trust_remote_code: bool = False
     options: Mapping[str, Any] = field(default_factory=dict)
+    gpu_share: float | None = None
+    """Of a GPU's memory, in place of the engine's default. `options` overrule it."""
+
+
+class Spec(Protocol):
+    """An `EngineSpec`, or what a process needs to play episodes."""
+
+    @property
+    def scratch(self) -> Path: ...
 
 
 class Engine(Protocol):
@@ -70,6 +88,7 @@ class Engine(Protocol):
     capacity: int
     """How many samples to hand it at once: twice what it runs, so that its queue stays full."""
     eager: bool
+    leaves_room: bool
 
     def add(self, request: Request) -> None: ...
 
@@ -86,11 +105,20 @@ class Ready:
     version: str
     eager: bool = True
     """Whether to fill its idle places with samples that may turn out not to count."""
+    leaves_room: bool = False
+    """Whether another model of its size could load beside it."""
 
 
 @dataclass(frozen=True)
 class Finished:
     samples: Sequence[Sample]
+
+
+@dataclass(frozen=True)
+class Probed:
+    """What the probe for randomness found of a server. It is not posted if it could not tell."""
+
+    random: bool
 
 
 @dataclass(frozen=True)
@@ -100,7 +128,7 @@ class Died:
     reason: str
 
 
-Event = Ready | Finished | Died
+Event = Ready | Finished | Probed | Died
 
 
 class Replica(Protocol):
@@ -127,6 +155,10 @@ class Model(Protocol):
     """JSON: all about the model that changes the distribution of its samples. Never a path."""
     context: int | None
     """The most tokens in a prompt and its response, if known."""
+    reasons: bool
+    """Its chat template is known to be a thinking model's."""
+    own_engine: bool
+    """We run the engine, and so know that it is random and has no cache."""
 
     def uses_chat(self, wanted: bool | None) -> bool: ...
 
@@ -137,3 +169,11 @@ class Model(Protocol):
 
     def check_unchanged(self) -> None:
         """Refuse if `identity` no longer describes what a replica has loaded."""
+
+
+@runtime_checkable
+class PlaysEpisodes(Protocol):
+    """A model whose samples are episodes."""
+
+    def playing(self, benchmark: Benchmark) -> Benchmark:
+        """With its `runner`."""

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from passk_eval.digest import digest, file_digest
+from passk_eval.errors import PasskError
 from passk_eval.models.checkpoint import Checkpoint, mistral_tokenizer, read_json
 from passk_eval.models.model_config import end_tokens
 
@@ -46,10 +47,13 @@ def identify(checkpoint: Checkpoint) -> dict[str, Any]:
     }
 
 
-def file_stamps(checkpoint: Checkpoint) -> list[tuple[int, ...]]:
-    """Cheap to take, and different after any write to the checkpoint."""
-    files = [*checkpoint.weights, *_config_files(checkpoint), *_tokenizer_files(checkpoint)]
-    return [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, files)]
+def file_stamps(checkpoint: Checkpoint) -> list[tuple[int, ...]] | None:
+    """Cheap to take, and different after any write to the checkpoint. `None` if a file is gone."""
+    try:
+        files = [*checkpoint.weights, *_config_files(checkpoint), *_tokenizer_files(checkpoint)]
+        return [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, files)]
+    except (OSError, PasskError):
+        return None
 
 
 def _config_files(checkpoint: Checkpoint) -> list[Path]:

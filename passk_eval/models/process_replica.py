@@ -21,7 +21,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from passk_eval.errors import PasskError
-from passk_eval.models.engine import Died, EngineSpec, Event, Replica, Request
+from passk_eval.models.engine import Died, EngineSpec, Event, Replica, Request, Spec
 
 _CLOSE_SECONDS = 12
 GPU_VARIABLES = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
@@ -30,6 +30,8 @@ _DEFAULT_ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
     # The default of 4 is meant to protect servers.
     "VLLM_MAX_STOP_STRINGS": "1024",
+    # Seeded requests never use that sampler, but the warm-up would spend minutes compiling it.
+    "VLLM_USE_FLASHINFER_SAMPLER": "0",
     # A fork hangs once OpenMP has run, as it has after converting a weights file.
     "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
 }
@@ -38,13 +40,13 @@ _LOGGED_ERROR = re.compile(r"\bERROR .*?\] ([\w.]*(?:Error|Exception): .+)")
 
 class ProcessReplica:
     def __init__(
-        self, name: str, spec: EngineSpec, log: Path, environment: Mapping[str, str] | None = None
+        self, name: str, spec: Spec, log: Path, environment: Mapping[str, str] | None = None
     ) -> None:
         self.name = name
         self._spec = spec
         self._log = log
         self._environment = dict(environment or {})
-        self._outbox: queue.SimpleQueue[EngineSpec | Sequence[Request] | None] = queue.SimpleQueue()
+        self._outbox: queue.SimpleQueue[Spec | Sequence[Request] | None] = queue.SimpleQueue()
         self._process: subprocess.Popen[bytes] | None = None
 
     def start(self, post: Callable[[Event], None]) -> None:
@@ -97,7 +99,7 @@ class ProcessReplica:
 
     def _write(self, connection: Connection) -> None:
         with contextlib.suppress(OSError):
-            while (message := self._outbox.get()) is not None:
+            for message in iter(self._outbox.get, None):
                 connection.send(message)
 
     def _read(
@@ -115,7 +117,7 @@ class ProcessReplica:
                         reason = _root_cause(event.reason, self._log)
                         return post(Died(f"{reason} Its log is {self._log}."))
                     post(event)
-        return post(Died(f"{_describe_exit(process.wait())} Its log is {self._log}."))
+        return post(Died(f"{_describe_exit(process.wait(), self._spec)} Its log is {self._log}."))
 
 
 def local_replicas(spec: EngineSpec, count: int, folder: Path) -> list[Replica]:
@@ -148,7 +150,8 @@ def gpus_per_engine(spec: EngineSpec) -> int:
 
 def _visible_gpus() -> tuple[list[str], list[str]]:
     """The variables to set, and the GPUs. Where both are set, vLLM insists that they agree."""
-    if variables := [name for name in GPU_VARIABLES if os.environ.get(name)]:
+    variables = [name for name in GPU_VARIABLES if os.environ.get(name)]
+    if variables:
         listed = (gpu.strip() for gpu in os.environ[variables[0]].split(","))
         # As in CUDA, -1 ends the list.
         return variables, list(takewhile(lambda gpu: gpu not in ("", "-1"), listed))
@@ -183,9 +186,10 @@ def _root_cause(reason: str, log: Path) -> str:
     return reason
 
 
-def _describe_exit(code: int) -> str:
+def _describe_exit(code: int, spec: Spec) -> str:
     if code == -signal.SIGKILL:
-        return "it was killed, perhaps for lack of memory; if so, lower -E max_num_seqs=N."
+        flag = "-E max_num_seqs=N" if isinstance(spec, EngineSpec) else "--concurrency"
+        return f"it was killed, perhaps for lack of memory; if so, lower {flag}."
     if code < 0:
         return f"it ended on {signal.Signals(-code).name}."
     return f"it ended with exit code {code}."

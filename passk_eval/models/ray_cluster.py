@@ -6,25 +6,35 @@ import os
 import queue
 import signal
 import socket
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from passk_eval import __version__
 from passk_eval.errors import MissingExtra, PasskError
-from passk_eval.models.engine import Died, EngineSpec, Event, Replica, Request
-from passk_eval.models.process_replica import gpus_per_engine
-from passk_eval.models.ray_host import EngineHost
+from passk_eval.models import fingerprint
+from passk_eval.models.checkpoint import Checkpoint
+from passk_eval.models.engine import Died, EngineSpec, Event, Ready, Replica, Request
+from passk_eval.models.process_replica import (
+    GPU_VARIABLES,
+    ProcessReplica,
+    gpus_per_engine,
+    share_of_cores,
+)
 from passk_eval.progress import duration
+from passk_eval.version import VERSION
 
 log = logging.getLogger(__name__)
 
 _START_ONE = (
     "Start the cluster first, and run this on one of its nodes; docs/clusters.md shows how."
 )
+_WAIT_SECONDS = 0.05
 
 
 class Placement(NamedTuple):
@@ -71,7 +81,8 @@ def lay_out(nodes: Sequence[Mapping[str, float]], asked: int | None, gpus: int) 
         )
     if any(sizes):
         return Placement(asked or sum(size // gpus for size in sizes), gpus)
-    if not (working := sum(node.get("CPU", 0) >= 1 for node in nodes)):
+    working = sum(node.get("CPU", 0) >= 1 for node in nodes)
+    if not working:
         raise PasskError("the Ray cluster has no GPU or CPU to offer. Wait for its nodes to join.")
     return Placement(asked or working, 0)
 
@@ -130,10 +141,7 @@ class RayReplica:
 
         count, gpus = self._team.layout
         if self._team.announcing.acquire(blocking=False):
-            each = (
-                f"{gpus} GPU{'s' * (gpus > 1)} each" if gpus else "CPUs, as the cluster has no GPU"
-            )
-            log.info("Ray: starting %d replica%s on %s.", count, "s" * (count > 1), each)
+            log.info("Ray: replicas to start: %d; GPUs for each: %d.", count, gpus)
         # Spreading replicas of several GPUs could leave gaps too small for the last ones.
         strategy = "DEFAULT" if gpus > 1 else "SPREAD"
         host = ray.remote(
@@ -178,7 +186,7 @@ class RayReplica:
         node = actor.settle.remote(self._team.processes_on_a_node)
         self.name += f" on {self._result(node, self._mind_the_wait)}"
         self._team.placed.add(self._number)
-        self._result(actor.launch.remote(self._number, self._spec, self._expected, __version__))
+        self._result(actor.launch.remote(self._number, self._spec, self._expected, VERSION))
         while True:
             requests = [self._outbox.get() for _ in range(self._outbox.qsize())]
             for event in self._result(actor.exchange.remote(requests)):
@@ -238,6 +246,91 @@ def _describe(error: Exception) -> str:
     if "No module named" in text:
         missing = text[text.rindex("No module named") :].splitlines()[0]
         return f"its node lacks a package ({missing}). Use the same environment on all nodes."
-    if cause := getattr(error, "cause", None):
+    cause = getattr(error, "cause", None)
+    if cause:
         return f"{type(cause).__name__}: {str(cause).rstrip('.')}."
     return f"Ray lost its process or its node ({type(error).__name__})."
+
+
+class EngineHost:
+    """The part of a replica that runs on a node: it checks the weights, and minds an engine."""
+
+    def __init__(self) -> None:
+        self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
+        self._engine: ProcessReplica | None = None
+
+    def settle(self, processes: int) -> str:
+        """Take the GPUs that Ray has granted, and the cores of one of a node's `processes`.
+
+        The engine inherits them. Returns the node's name.
+        """
+        import ray
+
+        # Trainers switch off Ray's own setting of these, for the whole cluster.
+        gpus = ",".join(sorted(map(str, ray.get_gpu_ids())))
+        if gpus:
+            names = {"CUDA_VISIBLE_DEVICES", *filter(os.environ.get, GPU_VARIABLES)}
+            os.environ.update(dict.fromkeys(names, gpus))
+        os.environ.setdefault("OMP_NUM_THREADS", share_of_cores(processes))
+        return socket.gethostname()
+
+    def launch(
+        self, number: int, spec: EngineSpec, expected: Mapping[str, Any], version: str
+    ) -> None:
+        """`expected` is the checkpoint's fingerprint, as the driver took it."""
+        checkpoint = Checkpoint(spec.model, spec.weights_file, spec.adapter)
+        try:
+            stamps = _verify(checkpoint, expected, version)
+        except PasskError as error:
+            self._events.put(Died(str(error)))
+            return
+
+        def post(event: Event) -> None:
+            if isinstance(event, Ready) and fingerprint.file_stamps(checkpoint) != stamps:
+                event = Died("the checkpoint was written to there while it loaded.")
+            elif isinstance(event, Ready):
+                event = replace(event, leaves_room=False)  # Ray has reserved its whole GPUs.
+            self._events.put(event)
+
+        # The run's folder where this node shares it.
+        folder = spec.scratch.parent
+        if not os.access(folder, os.W_OK):
+            folder = Path(tempfile.mkdtemp(prefix="passk-eval-"))
+        own = replace(spec, scratch=folder / f".scratch-{number}")
+        self._engine = ProcessReplica(f"replica {number}", own, folder / f"engine-{number}.log")
+        self._engine.start(post)
+
+    def exchange(self, requests: Sequence[Request]) -> list[Event]:
+        """Take new work, and return the news after a short wait for some."""
+        if requests and self._engine:
+            self._engine.send(requests)
+        events = []
+        with suppress(queue.Empty):
+            events.append(self._events.get(timeout=_WAIT_SECONDS))
+            for _ in range(self._events.qsize()):
+                events.append(self._events.get_nowait())
+        return events
+
+    def close(self) -> None:
+        if self._engine:
+            self._engine.close()
+
+
+def _verify(
+    checkpoint: Checkpoint, expected: Mapping[str, Any], version: str
+) -> list[tuple[int, ...]] | None:
+    if version != VERSION:
+        raise PasskError(f"that node has passk-eval {VERSION}. Install {version} on all nodes.")
+    stamps = fingerprint.file_stamps(checkpoint)
+    remedy = "Put the checkpoint (or HF_HOME) on a file system that all nodes share."
+    try:
+        found = fingerprint.identify(checkpoint) if stamps else None
+    except OSError:
+        found = None
+    path = checkpoint.adapter or checkpoint.weights_file or checkpoint.model
+    if found is None:
+        raise PasskError(f"that node cannot read {path}. {remedy}")
+    different = [key for key in found if found[key] != expected[key]]
+    if different:
+        raise PasskError(f"{path} on that node differs in its {' and '.join(different)}. {remedy}")
+    return stamps

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from passk_eval.errors import PasskError, name_some
+from passk_eval.models import fsdp
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -27,13 +28,19 @@ def is_safetensors(path: Path) -> bool:
 
 
 def read_shapes(path: Path) -> Shapes:
+    if fsdp.is_shard(path):
+        return fsdp.whole_shapes(path)
     if not is_safetensors(path):
         return {name: tuple(tensor.shape) for name, tensor in read_tensors(path).items()}
     try:
         with path.open("rb") as file:
             size = int.from_bytes(file.read(8), "little")
             header = json.loads(file.read(size) if size < _LARGEST_HEADER else b"")
-        return {k: tuple(v["shape"]) for k, v in header.items() if k != "__metadata__"}
+        header.pop("__metadata__", None)
+        length = 8 + size + max((each["data_offsets"][1] for each in header.values()), default=0)
+        if path.stat().st_size < length:
+            raise PasskError(f"{path} is cut short. Finish copying or saving it.")
+        return {name: tuple(each["shape"]) for name, each in header.items()}
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         raise PasskError(f"{path} is no safetensors file. Copy or save it again.") from None
 
@@ -42,6 +49,8 @@ def read_tensors(path: Path) -> dict[str, Any]:
     import safetensors.torch
     import torch
 
+    if fsdp.is_shard(path):
+        return fsdp.join(path.parent)
     try:
         if is_safetensors(path):
             return dict(safetensors.torch.load_file(path))
@@ -52,15 +61,10 @@ def read_tensors(path: Path) -> dict[str, Any]:
         objects, content = [], None
     except Exception as error:
         raise PasskError(f"{path} does not load ({error}). Copy or save it again.") from error
-    unread = content is None
-    while isinstance(content, Mapping) and (
-        inner := next((k for k in _CONTAINERS if isinstance(content.get(k), Mapping)), None)
-    ):
-        content = content[inner]
-    items = content.items() if isinstance(content, Mapping) else ()
-    if tensors := {str(k): v for k, v in items if isinstance(v, torch.Tensor)}:
+    tensors = _tensors_in(content)
+    if tensors:
         return tensors
-    if objects or unread:
+    if objects or content is None:
         held = f" It holds {name_some(sorted(objects))}." if objects else ""
         raise PasskError(
             f"{path} is not a file of plain tensors, and loading anything else could run code."
@@ -69,6 +73,17 @@ def read_tensors(path: Path) -> dict[str, Any]:
     raise PasskError(
         f"{path} holds no tensors, at its top or under {', '.join(_CONTAINERS)}. {_SAVE_PLAINLY}"
     )
+
+
+def _tensors_in(content: Any) -> dict[str, Any]:
+    import torch
+
+    if not isinstance(content, Mapping):
+        return {}
+    for key in _CONTAINERS:
+        if isinstance(content.get(key), Mapping):
+            return _tensors_in(content[key])
+    return {str(name): value for name, value in content.items() if isinstance(value, torch.Tensor)}
 
 
 def unwrapped(name: str) -> str:

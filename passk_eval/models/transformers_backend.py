@@ -14,22 +14,25 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from numpy.typing import NDArray
 
-from passk_eval.models import draws
-from passk_eval.models.batch import PREFILL_TOKENS, Batch
-from passk_eval.models.endings import Endings
+from passk_eval.models.batch import PREFILL_TOKENS, Batch, Prefixes
 from passk_eval.models.engine import EngineSpec, Request, Sample, Task
-from passk_eval.models.prefixes import Prefixes
-from passk_eval.models.tokenizer import load_tokenizer
+from passk_eval.models.lora import apply_adapter
+from passk_eval.models.tokenizer import Endings, load_tokenizer
 from passk_eval.models.weights import load_model
+from passk_eval.options import Sampling
 
 _SPREAD_MARGIN = 1.3
+_SMALL_BYTES = 2**30
+"""Two such models fit any machine. A job's share of a larger memory is hard to know."""
 _LOGIT_CELLS = 2**21
 """Logits are turned into tokens this many at a time, which keeps them in a CPU's cache."""
 _SHORT = 12
 """The tokens at a response's start that are remembered, and for which its siblings wait."""
 _LIKELY = 0.0005
 """A prefix with a smaller chance will hardly be met again."""
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(slots=True)
@@ -65,6 +68,8 @@ class TransformersEngine:
         self._cache_tokens = cache_bytes // self._batch.token_bytes
         # A step copies the cache about three times, and reads the weights once.
         self._cheap_padding = self._model.get_memory_footprint() // (3 * self._batch.token_bytes)
+        small = self._model.get_memory_footprint() <= _SMALL_BYTES
+        self.leaves_room = small and self._device.type == "cpu"
         self._prefixes = Prefixes(self._batch, cache_bytes // 4)
         tokenizer = load_tokenizer(spec.tokenizer, spec.trust_remote_code)
         self._endings = Endings(tokenizer, spec.end_tokens)
@@ -162,7 +167,8 @@ class TransformersEngine:
             for (owner, token, chance), indexes in drawn.items():
                 row = rows[start + owner]
                 tokens = [*row.tokens, token]
-                if ending := self._endings.finish(row.task, tokens):
+                ending = self._endings.finish(row.task, tokens)
+                if ending:
                     number = row.task.number
                     self._finished += (Sample(number, i, *ending, len(tokens)) for i in indexes)
                 else:
@@ -176,9 +182,9 @@ class TransformersEngine:
         indexes = [index for row in rows for index in row.indexes]
         firsts = np.array([row.task.first_seed for row in rows], np.uint64)
         positions = np.array([len(row.tokens) for row in rows], np.uint64)
-        uniforms = draws.uniforms(firsts[owners] + np.array(indexes, np.uint64), positions[owners])
-        sums = draws.cumulative(logits, [row.tokens for row in rows], self._spec.sampling)
-        tokens, chances = draws.draw(sums, owners, uniforms)
+        quantiles = uniforms(firsts[owners] + np.array(indexes, np.uint64), positions[owners])
+        sums = _cumulative(logits, [row.tokens for row in rows], self._spec.sampling)
+        tokens, chances = _tokens_at(sums, owners, quantiles)
         branches: dict[tuple[int, int, float], list[int]] = {}
         keys = zip(owners.tolist(), tokens.tolist(), chances.tolist(), strict=True)
         for key, index in zip(keys, indexes, strict=True):
@@ -213,8 +219,6 @@ class TransformersEngine:
         arguments.setdefault("dtype", "float32" if self._device.type == "cpu" else "auto")
         model = load_model(self._spec, arguments)
         if self._spec.adapter:
-            from passk_eval.models.lora import apply_adapter
-
             model = apply_adapter(model, self._spec.adapter)
         if "device_map" in arguments:
             self._device = model.device
@@ -222,6 +226,67 @@ class TransformersEngine:
         return model.to(self._device).eval()
 
     def _spare_bytes(self) -> int:
-        if self._device.type == "cuda":
-            return int(torch.cuda.mem_get_info(self._device)[0] * 0.6)
-        return 2**31
+        if self._device.type != "cuda":
+            return 2**31
+        free = torch.cuda.mem_get_info(self._device)[0]
+        return int(free * 0.6 * (self._spec.gpu_share or 1))
+
+
+def uniforms(seeds: NDArray[np.uint64], positions: NDArray[np.uint64]) -> NDArray[np.float64]:
+    """Value number `position` of the SplitMix64 stream of each seed, in [0, 1).
+
+    No generator state is shared, so a draw does not depend on what else is in the batch.
+    """
+    bits = _mix(_mix(seeds) + (positions + np.uint64(1)) * _GOLDEN)
+    return (bits >> np.uint64(11)) * 2.0**-53
+
+
+def _cumulative(logits: Any, responses: Sequence[Sequence[int]], sampling: Sampling) -> Any:
+    """Each row's running sum of token weights, after the response so far; in vLLM's order."""
+    temperature, top_k, top_p = sampling.temperature, sampling.top_k, sampling.top_p
+    # Apple's GPUs lack double precision.
+    logits = (logits.cpu() if logits.is_mps else logits).float()
+    if sampling.presence_penalty:
+        present = np.zeros(logits.shape, bool)
+        for row, tokens in zip(present, responses, strict=True):
+            row[tokens] = True
+        logits = logits - sampling.presence_penalty * torch.from_numpy(present).to(logits.device)
+    top = logits.amax(-1, keepdim=True)
+    if not torch.isfinite(top).all():
+        raise FloatingPointError(
+            "the model gave NaN or infinite logits. Check its weights, or try -E dtype=float32"
+        )
+    if temperature == 0:
+        weights = torch.zeros_like(logits).scatter_(-1, logits.argmax(-1, keepdim=True), 1.0)
+    else:
+        weights = (logits - top).div_(temperature).exp_()
+    if sampling.min_p:
+        weights.masked_fill_(weights < sampling.min_p, 0.0)
+    if 0 < top_k < weights.shape[-1]:
+        weights.masked_fill_(weights < weights.topk(top_k).values[:, -1:], 0.0)
+    if top_p < 1:
+        ordered, order = weights.sort(descending=True)
+        sums = ordered.cumsum(-1, dtype=torch.float64)
+        weights.scatter_(-1, order, ordered * (sums - ordered < top_p * sums[:, -1:]))
+    # Single precision would lose the rare tokens that a large k rests on.
+    return weights.cumsum(-1, dtype=torch.float64)
+
+
+def _tokens_at(
+    sums: Any, rows: NDArray[np.int64], uniform: NDArray[np.float64]
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """The token at each quantile of its row's distribution, and its chance. `rows` is sorted."""
+    columns = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    grid = np.zeros((len(sums), columns.max() + 1))
+    grid[rows, columns] = uniform
+    totals = sums[:, -1:]
+    tokens = torch.searchsorted(sums, torch.from_numpy(grid).to(sums.device) * totals, right=True)
+    below = sums.gather(1, (tokens - 1).clamp(min=0)) * (tokens > 0)
+    chances = (sums.gather(1, tokens) - below) / totals
+    return tokens.cpu().numpy()[rows, columns], chances.cpu().numpy()[rows, columns]
+
+
+def _mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))

@@ -11,11 +11,13 @@ from vllm.sampling_params import RequestOutputKind
 
 from passk_eval.models import vllm_files
 from passk_eval.models.checkpoint import mistral_tokenizer, read_json
-from passk_eval.models.endings import Endings
 from passk_eval.models.engine import EngineSpec, Request, Sample, Task
-from passk_eval.models.tokenizer import load_tokenizer
+from passk_eval.models.tokenizer import Endings, load_tokenizer
 
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+
+
+_HALF_A_GPU = 0.45
 
 
 class VllmEngine:
@@ -34,6 +36,7 @@ class VllmEngine:
         self.llm = vllm.LLM(**engine_arguments(replace(spec, model=model, adapter=adapter)))
         self._engine = self.llm.llm_engine
         self.capacity = 2 * self._engine.vllm_config.scheduler_config.max_num_seqs
+        self.leaves_room = spec.options.get("gpu_memory_utilization", 1) <= _HALF_A_GPU
 
     def add(self, request: Request) -> None:
         # One request a sample: with n > 1, finished samples would wait for their slowest sibling.
@@ -109,4 +112,10 @@ def engine_arguments(spec: EngineSpec) -> dict[str, Any]:
             "enforce_eager": True,
             "block_size": 32,
         }
+    elif hasattr(vllm.EngineArgs, "enable_extensible_kv_cache"):
+        # That cache takes all that is free, which would starve a trainer on the same GPU. A fixed
+        # one takes 92%, and does not start where another process holds some of that.
+        arguments["enable_extensible_kv_cache"] = False
+    if spec.gpu_share and "device_memory_utilization" not in spec.options:
+        arguments["gpu_memory_utilization"] = spec.gpu_share
     return arguments | dict(spec.options)

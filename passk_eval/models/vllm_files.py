@@ -6,10 +6,10 @@ from typing import Any
 
 import transformers
 
-from passk_eval.errors import MissingExtra, PasskError, name_some
-from passk_eval.models.adapter_files import PREFIX, Adapter, is_inner, read_adapter
+from passk_eval.errors import PasskError, name_some
 from passk_eval.models.checkpoint import spare_weights
 from passk_eval.models.engine import EngineSpec
+from passk_eval.models.lora import PREFIX, Adapter, apply_embeddings, is_inner, read_adapter
 from passk_eval.models.weights import load_model, loads_as_it_is, skeleton
 
 
@@ -19,10 +19,6 @@ def prepare(spec: EngineSpec) -> tuple[Path, Path | None]:
     # vLLM applies only low-rank updates of inner layers. The rest goes into a copy of the model.
     inner = {name: tensor for name, tensor in adapter.tensors.items() if is_inner(name)}
     if spec.adapter and len(inner) < len(adapter.tensors):
-        try:
-            from passk_eval.models.lora import apply_embeddings
-        except ImportError:
-            raise MissingExtra("An adapter that holds embeddings", "transformers") from None
         model = _save(apply_embeddings(load_model(spec, {"dtype": "auto"}), spec.adapter), spec)
     elif loads_as_it_is(spec):
         model = _alone(spec)
@@ -31,8 +27,8 @@ def prepare(spec: EngineSpec) -> tuple[Path, Path | None]:
     if not inner:
         return model, None
     _refuse_misfits(inner, spec)
-    config = adapter.config | {"modules_to_save": None, "trainable_token_indices": None}
-    Adapter(config, inner).save(spec.scratch / "adapter")
+    merged = {"modules_to_save": None, "trainable_token_indices": None, "bias": "none"}
+    Adapter(adapter.config | merged, inner).save(spec.scratch / "adapter")
     return model, spec.scratch / "adapter"
 
 

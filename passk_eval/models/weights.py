@@ -14,7 +14,7 @@ import torch
 import transformers
 
 from passk_eval.errors import PasskError, name_some
-from passk_eval.models.checkpoint import Checkpoint, read_json
+from passk_eval.models.checkpoint import read_json, weights_in
 from passk_eval.models.engine import EngineSpec
 from passk_eval.models.tensor_files import (
     Shapes,
@@ -102,7 +102,7 @@ def _auto_class(config: Any) -> Any:
 
 
 def _files(spec: EngineSpec) -> list[Path]:
-    return Checkpoint(spec.model, spec.weights_file).weights
+    return [spec.weights_file] if spec.weights_file else weights_in(spec.model)
 
 
 def _stored_shapes(spec: EngineSpec) -> Shapes:

@@ -10,11 +10,11 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 
 from passk_eval.errors import PasskError
-from passk_eval.models.engine import Died, Engine, EngineSpec, Finished, Ready, Request
+from passk_eval.models.engine import Died, Engine, EngineSpec, Finished, Ready, Request, Spec
 
 Inbox = queue.SimpleQueue[Sequence[Request]]
 
@@ -32,17 +32,26 @@ def load_engine(spec: EngineSpec) -> Engine:
 
 
 def serve(connection: Connection) -> None:
-    spec: EngineSpec = connection.recv()
+    spec: Spec = connection.recv()
+    endings: list[Callable[[], None]] = [_end_children]
     inbox: Inbox = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=[connection, inbox, spec], daemon=True).start()
+    threading.Thread(target=_listen, args=[connection, inbox, spec, endings], daemon=True).start()
     try:
-        engine = load_engine(spec)
-        connection.send(Ready(engine.capacity, engine.version, engine.eager))
+        engine: Engine
+        if isinstance(spec, EngineSpec):
+            engine = load_engine(spec)
+        else:
+            from passk_eval.models.episodes.engine import EpisodeEngine
+
+            engine = EpisodeEngine(spec)  # type: ignore[arg-type]
+            endings.insert(0, engine.close)
+        connection.send(Ready(engine.capacity, engine.version, engine.eager, engine.leaves_room))
         while True:
             while not (engine.busy() and inbox.empty()):
                 for request in inbox.get():
                     engine.add(request)
-            if samples := engine.step():
+            samples = engine.step()
+            if samples:
                 connection.send(Finished(samples))
     except Exception as error:
         with contextlib.suppress(OSError):
@@ -54,14 +63,17 @@ def serve(connection: Connection) -> None:
         time.sleep(60)  # `_listen` ends the whole group.
 
 
-def _listen(connection: Connection, inbox: Inbox, spec: EngineSpec) -> None:
+def _listen(
+    connection: Connection, inbox: Inbox, spec: Spec, endings: Sequence[Callable[[], None]]
+) -> None:
     try:
         while True:
             inbox.put(connection.recv())
     except (EOFError, OSError):
         # The parent has hung up, or was killed. Nothing may stay behind and hold a GPU.
         try:
-            _end_children()
+            for end in endings:
+                end()
             shutil.rmtree(spec.scratch, ignore_errors=True)
         finally:
             os.killpg(0, signal.SIGKILL)

@@ -3,46 +3,107 @@
 import logging
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from passk_eval.errors import PasskError, name_some
-from passk_eval.tables.rows import Row
+from passk_eval.tables.record import Row
+from passk_eval.tables.rows import read_rows
 
 _LOG = logging.getLogger(__name__)
 _HELD_OUT_SPLITS = ("test", "validation", "val", "dev")
 
 
-def dataset_rows(
+class Dataset(NamedTuple):
+    rows: Iterator[Row]
+    source: str | None
+    """OWNER/NAME@COMMIT, if it came from the hub."""
+    size: int
+
+
+def open_dataset(
     source: str,
     subset: str | None,
     split: str | None,
     *,
     remedy: str,
     usual: tuple[str | None, str | None] = (None, None),
-) -> Iterator[Row]:
+) -> Dataset:
     """`remedy` says how to do without the hub; `usual` is a built-in's subset and split."""
     splits = _load(source, subset, usual[0], remedy)
-    split = _choose_split(source, list(splits), split or (usual[1] if usual[1] in splits else None))
+    if split is None and usual[1] in splits:
+        split = usual[1]
+    split = _choose_split(source, list(splits), split)
     dataset = splits[split]
-    labels = {name: f.names for name, f in dataset.features.items() if hasattr(f, "int2str")}
+    rows = _rows(dataset, f"{source} ({split})")
+    if not Path(source).is_dir():
+        return Dataset(rows, _pinned(source, dataset, remedy), len(dataset))
+    if dataset.builder_name == "csv" and not (_is_saved(source) or _labels(dataset)):
+        rows = _rows_as_written(source, dataset.config_name, split)
+    return Dataset(rows, None, len(dataset))
+
+
+def download(source: str, file: str, remedy: str) -> str:
+    """The path of one file of OWNER/NAME[@REVISION]."""
+    from huggingface_hub import hf_hub_download
+
+    name, _, revision = source.partition("@")
+    try:
+        return str(hf_hub_download(name, file, repo_type="dataset", revision=revision or None))
+    except Exception as error:
+        raise PasskError(_explain(source, error, remedy)) from error
+
+
+def _pinned(source: str, dataset: Any, remedy: str) -> str:
+    """Where the hub fails it, `datasets` gives its latest copy, of any revision."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    name, _, revision = source.partition("@")
+    commit = Path(dataset.cache_files[0]["filename"]).parent.name
+    tag = Path(HF_HUB_CACHE, f"datasets--{name.replace('/', '--')}", "refs", revision)
+    wanted = tag.read_text().strip() if tag.is_file() else revision
+    if not commit.startswith(wanted):
+        raise PasskError(
+            f"cannot get the revision {revision} of {name} from the hub, and the cache has "
+            f"{commit[:12]}. Check the revision, the network and HF_HUB_OFFLINE. {remedy}"
+        )
+    return f"{name}@{commit}"
+
+
+def _is_saved(source: str) -> bool:
+    return any((Path(source) / name).is_file() for name in ("state.json", "dataset_dict.json"))
+
+
+def _labels(dataset: Any) -> dict[str, list[str]]:
+    return {name: f.names for name, f in dataset.features.items() if hasattr(f, "int2str")}
+
+
+def _rows_as_written(folder: str, subset: str, split: str) -> Iterator[Row]:
+    """`datasets` guesses the types in a CSV, which turns the gold 025 into 25."""
+    from datasets import load_dataset_builder
+
+    for file in load_dataset_builder(str(Path(folder).absolute()), subset).config.data_files[split]:
+        yield from read_rows(Path(file))
+
+
+def _rows(dataset: Any, place: str) -> Iterator[Row]:
+    labels = _labels(dataset)
     # As Arrow, so that no image or audio column is decoded.
     batches = dataset.with_format("arrow").iter(batch_size=1000)
     for number, values in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
         for column, names in labels.items():
             index = values[column]
             values[column] = names[index] if index is not None and index >= 0 else None
-        yield Row(f"{source} ({split}), row {number}", values)
+        yield Row(f"{place}, row {number}", values)
 
 
 def _load(source: str, subset: str | None, usual_subset: str | None, remedy: str) -> Any:
     import datasets
 
-    saved = any((Path(source) / name).is_file() for name in ("state.json", "dataset_dict.json"))
     quiet = datasets.are_progress_bars_disabled()
     datasets.disable_progress_bars()
     try:
-        if saved:
-            loaded = datasets.load_from_disk(source)
+        if _is_saved(source):
+            loaded = datasets.load_from_disk(str(Path(source).absolute()))
         else:
             loaded = _load_subset(source, subset, usual_subset)
     except Exception as error:  # `datasets` passes on what HTTP, Arrow and YAML libraries raise.
@@ -56,12 +117,17 @@ def _load(source: str, subset: str | None, usual_subset: str | None, remedy: str
 def _load_subset(source: str, subset: str | None, usual_subset: str | None) -> Any:
     from datasets import load_dataset
 
+    name, _, revision = source.partition("@")
+    if Path(source).is_dir():
+        # A relative path with a colon would be taken for an address.
+        name, revision = str(Path(source).absolute()), ""
     try:
-        return load_dataset(source, subset or usual_subset)
+        return load_dataset(name, subset or usual_subset, revision=revision or None)
     except ValueError as error:
         if subset or not usual_subset or "BuilderConfig" not in str(error):
             raise
-    return load_dataset(source)  # A copy that holds the usual subset alone, under no name.
+    # A copy that holds the usual subset alone, under no name.
+    return load_dataset(name, revision=revision or None)
 
 
 def _explain(source: str, error: Exception, remedy: str) -> str:
@@ -72,6 +138,11 @@ def _explain(source: str, error: Exception, remedy: str) -> str:
         return f"{source} needs one of its own subsets. Choose with --subset: {listed[:400]}."
     if Path(source).is_dir():
         return f"{source} is a folder, but no data set that `datasets` can load ({cause})."
+    if "scripts are no longer supported" in said:
+        hint = "Use -b livecodebench. " if source.startswith("livecodebench/") else ""
+        return f"{source} needs a loading script, which `datasets` no longer runs. {hint}{remedy}"
+    if "revision" in said and ("doesn't exist" in said or "not found" in said) and "@" in source:
+        return f"the hub has no {source}. Check the revision after the @. {remedy}"
     if "gated" in said:
         return (
             f"the data set {source} is gated. Accept its terms on its Hugging Face page, then run "

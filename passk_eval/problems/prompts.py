@@ -5,8 +5,7 @@ from typing import Any
 
 from passk_eval.errors import PasskError
 from passk_eval.options import Options
-from passk_eval.problems.benchmark import Benchmark, Problem, Protocol
-from passk_eval.problems.code_suite import CONTINUATION, FUNCTION
+from passk_eval.problems.benchmark import CONTINUATION, FUNCTION, Benchmark, Problem, Protocol
 
 PLACEHOLDER = "{problem}"
 

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from passk_eval.errors import PasskError
 from passk_eval.options import expanded
-from passk_eval.problems.catalog import ARITHMETIC, BUILTINS, SUITES, builtin_name
+from passk_eval.problems.catalog import ARITHMETIC, BUILTINS, CODE_BENCHMARKS, SUITES, builtin_name
 
 _FILE_ENDING = re.compile(r"(\.(jsonl?|ndjson|csv|tsv|parquet|pq|txt))?(\.gz)?$", re.IGNORECASE)
-_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@\w[\w./-]*)?")
 _NAMED = re.compile(r"(\w[\w .:+-]*)=(.*)", re.DOTALL)
+INSPECT = "inspect:"
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,12 @@ class Spec:
     """A path or a hub id; `None` for a built-in from its usual place."""
     named: bool = True
     """False when the name is only that of the file, and a benchmark column overrides it."""
+
+    @property
+    def inspect_task(self) -> str | None:
+        if self.location and self.location.startswith(INSPECT):
+            return self.location.removeprefix(INSPECT)
+        return None
 
     @property
     def is_file(self) -> bool:
@@ -39,25 +46,33 @@ def parse_specs(values: Sequence[str]) -> list[Spec]:
 def _parse(value: str) -> list[Spec]:
     if not value:
         raise PasskError("-b is empty. Name a benchmark; `passk-eval benchmarks` lists them.")
-    if (key := value.casefold()) in (*SUITES, *BUILTINS, ARITHMETIC):
+    if value.startswith(INSPECT):
+        file, _, task = value.removeprefix(INSPECT).partition("@")
+        if not file:
+            raise PasskError("-b inspect: names no task. Write inspect:FILE.py@NAME.")
+        return [Spec(task or Path(file).stem, value, named=False)]
+    key = value.casefold()
+    if key in (*SUITES, *BUILTINS, ARITHMETIC):
         return [Spec(name) for name in SUITES.get(key, [key])]
-    if not _exists(Path(value)) and (name := _newer_builtin(value)):
-        return [Spec(name)]
-    if not _exists(Path(value)) and (named := _NAMED.fullmatch(value)):
+    newer, named = _newer_builtin(value), _NAMED.fullmatch(value)
+    if newer and not _exists(Path(value)):
+        return [Spec(newer)]
+    if named and not _exists(Path(value)):
         name, location = named[1].strip(), _expand(named[2].strip())
         if not location:
             raise PasskError(f"-b {value} names no file. Write NAME=FILE.")
         return [Spec(name.casefold() if name.casefold() in BUILTINS else name, location)]
     location = _expand(value)
-    is_path = _exists(Path(location)) or _has_file_ending(location)
-    name = _FILE_ENDING.sub("", Path(location).absolute().name, 1) if is_path else value
+    name = value.partition("@")[0]  # Another revision is the same benchmark.
+    if _exists(Path(location)) or _has_file_ending(location):
+        name = _FILE_ENDING.sub("", Path(location).absolute().name, 1)
     return [Spec(name or value, location, named=False)]
 
 
 def _newer_builtin(value: str) -> str | None:
     """These contests and code benchmarks go by many names, as hmmt_feb_2025 or humaneval+ do."""
     name = builtin_name(value) if re.fullmatch(r"[\w+-]+", value) else None
-    return name if name in (*SUITES["contests"], *SUITES["code"]) else None
+    return name if name in (*SUITES["contests"], *CODE_BENCHMARKS) else None
 
 
 def check_location(location: str) -> None:

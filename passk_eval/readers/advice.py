@@ -1,36 +1,67 @@
-"""For a file that is refused for its columns, finds flags with which it can be read."""
+"""Which of a file's other columns could play a role, and the flags with which it can be read.
+
+A column is proposed only if its name says what it is, and its values agree.
+"""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from functools import lru_cache
 from itertools import islice, product
 from typing import Any
 
-from passk_eval.errors import PasskError
+from passk_eval.errors import PasskError, name_some
 from passk_eval.tables import roles
-from passk_eval.tables.cells import as_id, as_verdict, plain_name, spell_flag
-from passk_eval.tables.paths import leaves
-from passk_eval.tables.rows import Row
-from passk_eval.tables.shapes import Flags
+from passk_eval.tables.cells import as_id, as_text, as_verdict, plain_name, spell_flag
+from passk_eval.tables.nested import ColumnFlags
+from passk_eval.tables.paths import items_of, leaves, structured
+from passk_eval.tables.record import Row, Values
 
-_NAMES = {
-    "id": rf"^(?:{roles.MAYBE_ID.pattern})$",
-    "problem": r"question|problem|prompt|instruction|query|task|item|puzzle|^q$",
-    "correct": r"correct|pass|acc|graded|verdict|match|right|solved|success|^ok|^em$|score|reward"
-    r"|status|result|outcome|judg",
-    "response": r"response|completion|generat|output|pred|reply|answers|rollout|sample|text|^gen",
-    "gold": r"gold|truth|^gt|expected|reference|^ref|label|target|solution|answer|final"
-    r"|^ans$|^value$",
-    "n": r"^[nk]$|samples|rollouts|attempts|tries|trials|generations|repeats|total|^n_|^num_",
-    "c": r"correct|right|pass|solved|success|hits|wins",
+# For each role: words that name it, the surest first; words that may follow; words that rule out.
+_WORDS = {
+    "problem": (
+        "question problem instruction prompt query task item puzzle input q",
+        "text content statement str",
+        "system judge",
+    ),
+    "response": (
+        "response completion generation generated output reply rollout sample text gen prediction "
+        "predict predicted pred answers model_answer llm_answer model_solution chain_of_thought",
+        "text content answer solution list raw str",
+        "gold truth gt true expected reference ref target prompt question input problem judge",
+    ),
+    "gold": (
+        "gold golden truth groundtruth gt true expected reference refr ref label target solution "
+        "answer final ans value",
+        "answer solution label letter option choice key value output text str",
+        "pred predicted model llm extracted parsed generated has is",
+    ),
+    "correct": (
+        "correct correctness passed pass acc accuracy graded verdict match matched right solved "
+        "resolved success ok em score reward status result outcome judgement judgment judge grade",
+        "list flag bool binary strict exact answer reward func fn score result",
+        "any maj majority best greedy format wrong not n num count total mean avg length tool "
+        "parse parsed extraction api http request confidence penalty teacher base baseline ref "
+        "reference gold prev previous compile syntax",
+    ),
+    "n": (
+        "n k samples rollouts attempts tries trials generations completions repeats total",
+        "per problem question prompt",
+        "correct right pass passed solved top",
+    ),
+    "c": ("correct right pass passed solved success successes hits wins", "count samples", "not"),
 }
-_NOT = {
-    "correct": r"any|maj|best|greedy|format|wrong|incorrect|@|_at_|^n_|^num_|count",
-    "response": r"gold|truth|expected|reference|prompt|question|reason$|_id$|file|path",
-    "gold": r"pred|model|extract|answers|parsed",
-    "n": r"(?<!per_)(?:problem|question)|token|correct|right|pass|solved|shot",
-    "c": r"incorrect|@|_at_|rate",
-}
-_POSITIONS = re.compile(r"(?:\.(?:\*|\d+))+$")
+_WHOLE = (
+    "is", "was", "final", "eval", "llm", "task", "test", "tests", "all", "check", "math", "rule",
+    "verifier", "verify", "extractive", "quasi", "scores", "rewards", "results", "verdicts",
+)  # fmt: skip
+_LABELS = re.compile(r"(?:(?:task|problem|question|test|case|file|env)_?)?(?:name|key|title|slug)")
+_SHORT = re.compile(r"(?i)pred|answer|response|output")
+_OF_ANY_JOB = re.compile(r"(?i)(?:success|ok|status|result|outcome)$")
+_POSITIONS = re.compile(r"(?:[._](?:\*|\d+))+$")
+_BOOKKEEPING = re.compile(r"(?i)(?:^|\.)(?:\w*usage|\w*logprobs|timing|\w*_details)\.")
+NOT_SAMPLES = re.compile(
+    r"(?i)test|case|step|turn|check|doc|passage|option|shot|example|rubric|criteri"
+)
 _MOST_TRIES = 60
 
 
@@ -43,14 +74,34 @@ def likely_columns(role: str, row: Row, problems: int | None = None) -> list[str
         sizes = {len(cell) for cell in row.values.values() if type(cell) is list}
         listed = {k: v for k, v in cells.items() if as_id(v) in map(str, sizes)}
         cells = listed or {k: v for k, v in cells.items() if k in row.values or v != problems}
-    found = []
-    for path, cell in cells.items():
-        name = plain_name(_POSITIONS.sub("", path).rpartition(".")[2])
-        rank = next((i for i, word in enumerate(_NAMES[role].split("|")) if word in name), 99)
-        fits = re.search(_NAMES[role], name) and not re.search(_NOT.get(role, "$^"), name)
-        if fits and _suits(role, cell):
-            found.append((0 if role in ("id", "n") else rank, path))
-    return [path for _, path in sorted(found, key=lambda each: each[0])]
+    ranks = {path: _rank(role, path) for path, cell in cells.items() if _suits(role, cell)}
+    if role == "response":
+        # Such a `sample` is the sample's number.
+        ranks = {k: v for k, v in ranks.items() if not cells[k].isdecimal() or _SHORT.search(k)}
+    return sorted((path for path in ranks if ranks[path]), key=ranks.__getitem__)
+
+
+@lru_cache(maxsize=4096)
+def _rank(role: str, path: str) -> int:
+    """From 1 for the surest name; 0 if the name does not say that the column has this role."""
+    name = re.split(r"[./]", _POSITIONS.sub("", path))[-1]
+    name = plain_name(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))
+    if _BOOKKEEPING.search(path):
+        return 0
+    if role == "id":
+        fits = roles.MAYBE_ID.fullmatch(name), _LABELS.fullmatch(name)
+        return next((rank for rank, found in enumerate(fits, 1) if found), 0)
+    naming, following, ruling_out = map(str.split, _WORDS[role])
+    if not set(name.split("_")).isdisjoint(ruling_out):
+        return 0
+    # A `render_score` or a `prefix_match` judges something else.
+    is_qualified = role == "correct" and not {*name.split("_")} <= {*naming, *following, *_WHOLE}
+    if is_qualified and not re.search(r"correct|acc|passed|solved", name):
+        return 0
+    for rank, word in enumerate(naming, 1):
+        if re.fullmatch(rf"(?:\w+_)?{word}s?(?:_(?:{'|'.join(following)}))*", name):
+            return rank
+    return 0
 
 
 def _suits(role: str, cell: Any) -> bool:
@@ -58,25 +109,92 @@ def _suits(role: str, cell: Any) -> bool:
         return as_verdict(cell) is not None
     if role in ("n", "c"):
         return type(cell) is not bool and as_id(cell).isdecimal()
-    if role == "response":
+    if role in ("response", "problem"):
         return isinstance(cell, str)
-    return type(cell) in (str, int, float) or isinstance(cell, float)
+    return isinstance(cell, str | int | float) and type(cell) is not bool
 
 
-def other_verdicts(row: Row, column: str, cell: Any) -> str | None:
-    """Flags for a row whose cell in `column` is no verdict. It may hold one, or be a count."""
-    parts = [path for path, part in leaves(row.values) if as_verdict(part) is not None]
-    inside = [path for path in parts if path.startswith(f"{column}.")]
+def verdict_columns(rows: Iterable[Row]) -> list[str]:
+    """The columns that hold a verdict in every row."""
+    found: dict[str, set[bool | None]] = {}
+    for row in rows:
+        found = found or {path: set() for path in likely_columns("correct", row)}
+        for path, verdicts in found.items():
+            verdicts.update(verdicts_in(row.values, path))
+        found = {path: verdicts for path, verdicts in found.items() if None not in verdicts}
+        if not found:
+            break
+    return [path for path, verdicts in found.items() if says_something(path, verdicts)]
+
+
+def says_something(path: str, verdicts: Set[bool | None]) -> bool:
+    """A column of zeros holds no verdicts, and neither does a `success` that never fails."""
+    return verdicts == {True, False} or (verdicts == {True} and not _OF_ANY_JOB.search(path))
+
+
+def verdicts_in(values: Any, path: str) -> list[bool | None]:
+    cell = structured(values.get(path))
+    items = items_of(cell)
+    if items is None:
+        return [as_verdict(cell)]
+    return [None] if NOT_SAMPLES.search(path) else list(map(as_verdict, items))
+
+
+def naming_columns(role: str, rows: Sequence[Row]) -> list[str]:
+    """The likely ids or problems. One value for all rows names none of them."""
+    return [
+        path
+        for path in likely_columns(role, rows[0])
+        if len(rows) == 1 or len({as_text(row.values.get(path)) for row in rows}) > 1
+    ]
+
+
+def how_to_give_golds(row: Row) -> str:
+    """The flag is offered only where some column is left for it to name."""
+    likely = likely_columns("gold", row)
+    if likely:
+        return f"name the golds with {spell_flag('gold', likely[0])}"
+    known = {*roles.ID, *roles.RARE_ID, *roles.PROMPT, *roles.BENCHMARK, "model", "finish_reason"}
+    spare = [
+        name
+        for name, cell in row.values.items()
+        if _suits("gold", cell) and plain_name(name) not in known
+        if not any(_rank(role, name) for role in ("id", "problem", "response"))
+    ]
+    if spare:
+        return f"add a `gold` to each row, or choose among {name_some(spare)} with --gold-column"
+    return "add a `gold` to each row"
+
+
+def not_a_verdict(
+    rows: Sequence[Row], row: Row, column: str, cell: Any, *, can_grade: bool
+) -> PasskError:
+    """For a cell of `row`, one of `rows`. It may hold a verdict inside, or be a count."""
+    text = as_text(cell).strip()[:60]
+    said = f"{row.place}: the verdict `{column}` is {f'`{text}`' if text else 'empty'}"
+    remedy = "Write true or false (or 1 or 0)"
+    if isinstance(cell, float) and text:
+        remedy = "Partial credit has no pass@k: write true or false"
+    size = len(items_of(structured(row.values.get(column))) or [cell])
+    inner = leaves({column: structured(row.values.get(column))})
+    inside = [path for path, part in inner if path != column and as_verdict(part) is not None]
     sizes = likely_columns("n", row) if _suits("c", cell) else []
+    others = [path for path in verdict_columns(rows) if path != column]
+    others = [*inside, *(path for path in others if len(verdicts_in(row.values, path)) == size)]
     if sizes and not inside:
-        return f"{spell_flag('c', column)} {spell_flag('n', sizes[0])}"
-    others = [*inside, *(name for name in likely_columns("correct", row) if name != column)]
-    return spell_flag("correct", others[0]) if others else None
+        remedy += f", or add {spell_flag('c', column)} {spell_flag('n', sizes[0])} if it is a count"
+    elif others:
+        remedy += f", or add {spell_flag('correct', others[0])}"
+    if can_grade:
+        remedy += ", or grade the responses with --regrade"
+    return PasskError(f"{said}, which is neither right nor wrong. {remedy}.")
 
 
-def working_flags(row: Row, rows: int, given: Flags, read: Callable[[Flags], None]) -> str | None:
+def working_flags(
+    rows: Sequence[Row], given: ColumnFlags, read: Callable[[ColumnFlags], None]
+) -> str | None:
     """The fewest further flags under which `read` raises nothing."""
-    for flags in islice(_guesses(row, rows, given), _MOST_TRIES):
+    for flags in islice(_guesses(rows, given), _MOST_TRIES):
         try:
             read(flags)
         except PasskError:
@@ -85,18 +203,22 @@ def working_flags(row: Row, rows: int, given: Flags, read: Callable[[Flags], Non
     return None
 
 
-def _guesses(row: Row, rows: int, given: Flags) -> Iterator[Flags]:
-    def some(role: str) -> list[Flags]:
-        names = [] if role in given else likely_columns(role, row, rows)
-        return [{role: name} for name in names[:2]]
+def _guesses(rows: Sequence[Row], given: ColumnFlags) -> Iterator[ColumnFlags]:
+    names = {role: likely_columns(role, rows[0], len(rows)) for role in _WORDS}
+    names |= {role: naming_columns(role, rows) for role in ("id", "problem")}
+    names["correct"] = verdict_columns(rows)
 
-    def pairs(first: str, second: str) -> list[Flags]:
+    def some(role: str) -> list[ColumnFlags]:
+        return [{role: name} for name in names[role][:2] if role not in given]
+
+    def pairs(first: str, second: str) -> list[ColumnFlags]:
         both = [{**a, **b} for a, b in product(some(first), some(second))]
         return [*some(first), *some(second), *both]
 
     outcomes = [{}, *some("correct"), *pairs("response", "gold"), *pairs("n", "c")]
     # A text is safer than a number, which may count the samples.
-    texts = [each for each in some("problem") if " " in as_id(row.values.get(each["problem"]))]
+    cells = Values(rows[0].values)
+    texts = [each for each in some("problem") if " " in as_id(cells.get(each["problem"]))]
     namings = [{}, *texts[:1], *some("id"), *({"id": each["problem"]} for each in some("problem"))]
     for outcome, naming in product(outcomes, namings):
         flags = {**naming, **outcome}

@@ -10,30 +10,27 @@ from typing import Any
 from passk_eval.errors import PasskError, name_some
 from passk_eval.evaluation import UNNAMED_BENCHMARK
 from passk_eval.grading.catalog import is_plugin
-from passk_eval.grading.python.tests import find_tests
-from passk_eval.grading.several_golds import OTHER_GOLDS
+from passk_eval.grading.code.tests import columns_in_gold, find_tests
+from passk_eval.grading.grade import GRADERS_READ, OTHER_GOLDS
 from passk_eval.options import Options
 from passk_eval.problems.benchmark import Benchmark, Problem
-from passk_eval.problems.catalog import BUILTINS, SUITES, builtin_name
-from passk_eval.problems.code_suite import read_code
-from passk_eval.problems.custom import own_tests, read_custom
+from passk_eval.problems.catalog import BUILTINS, CODE_BENCHMARKS, SUITES, builtin_name
+from passk_eval.problems.custom import own_tests, read_code, read_custom
 from passk_eval.problems.loading import load_benchmarks
-from passk_eval.problems.parts import read_gold
-from passk_eval.problems.record import Record
+from passk_eval.problems.record import Record, read_gold
 from passk_eval.problems.specs import parse_specs
-from passk_eval.readers.not_text import UnfitGold
+from passk_eval.readers.advice import how_to_give_golds, likely_columns
+from passk_eval.readers.not_text import UnfitGold, instructions_in
 from passk_eval.readers.result_file import LETTER, FileSample, LeftOut
-from passk_eval.tables.cells import as_text
-from passk_eval.tables.rows import Row
+from passk_eval.tables.cells import as_text, spell_flag
+from passk_eval.tables.record import Row
 
-GRADERS_READ = (
-    "relative_tolerance", "absolute_tolerance", "unit", "multiple_answers", "choices",
-    "instruction_id_list", "kwargs",
-)  # fmt: skip
 _PROSE = re.compile(r"[^\\\d]*[^\W\d_]{2}[^\\\d]*")
 _LOST_VALUE = re.compile(r"#[A-Z/0]{3,}[!?]?|NaN|nan|[Nn]/[Aa]")
+_CHECK = re.compile(r"^def check\((?!.*^check\()", re.MULTILINE | re.DOTALL)
 _LONGEST_ANSWER = 300
 _MANY = 10
+_builtin_name = lru_cache(maxsize=1024)(builtin_name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,12 +50,9 @@ class AnswerKey:
 
 def shown_gold(sample: FileSample) -> str:
     """The gold of a problem that has its own verdicts; it is only shown and compared."""
-    if not (gold := _single_gold(sample.gold) or ""):
-        return (
-            as_text(list(sample.gold))
-            if isinstance(sample.gold, tuple) and any(sample.gold)
-            else ""
-        )
+    gold = _single_gold(sample.gold)
+    if gold is None:
+        return as_text(list(sample.gold))
     if "####" not in gold and "\\boxed" not in gold:
         return gold
     try:
@@ -92,12 +86,12 @@ def _code_benchmarks(options: Options) -> tuple[str, ...]:
 
 
 def _is_code(value: str) -> bool:
-    return all(spec.named and spec.name in SUITES["code"] for spec in parse_specs([value]))
+    return all(spec.named and spec.name in CODE_BENCHMARKS for spec in parse_specs([value]))
 
 
 def _code_key(sample: FileSample, options: Options) -> AnswerKey | None:
     """From the row's own tests, else from those that a benchmark has under its id."""
-    named = builtin_name(sample.benchmark)
+    named = _builtin_name(sample.benchmark)
     grader = options.grader_for(sample.benchmark) or options.grader_for(named)
     if grader not in (None, "python"):
         return None
@@ -110,16 +104,19 @@ def _code_key(sample: FileSample, options: Options) -> AnswerKey | None:
     values = _code_benchmarks(options)
     if not values and named in SUITES["code"]:
         values = (named,)
-    found = [
-        (benchmark.name, held)
-        for benchmark, problems in _problems_by_id(values)
-        if sample.benchmark == UNNAMED_BENCHMARK or benchmark.name in (named, sample.benchmark)
-        if (held := problems.get(sample.id) or problems.get(sample.id.rpartition("/")[2]))
-    ]
+    found = []
+    for benchmark, problems in _problems_by_id(values, options.subset):
+        held = problems.get(sample.id) or problems.get(sample.id.rpartition("/")[2])
+        is_meant = benchmark.name in (named, sample.benchmark)
+        if held and (is_meant or sample.benchmark == UNNAMED_BENCHMARK):
+            found.append((benchmark.name, held))
     if len(found) == 1:
         return AnswerKey("", {"starter_code": found[0][1].text, **found[0][1].details}, "python")
     if found:
         fault = f"is in {name_some(name for name, _ in found)}. Name one of them with -b."
+    elif named in CODE_BENCHMARKS and not values:
+        # Its tests are too large to be fetched unasked.
+        fault = f"has no tests. Add -b {named} to download them, or -b {named}=FILE."
     elif grader or (values and not sample.gold):
         fault = (
             "has no tests. Give each row `test` and `entry_point`, a `test_list`, or `inputs` and "
@@ -130,36 +127,46 @@ def _code_key(sample: FileSample, options: Options) -> AnswerKey | None:
     return AnswerKey("", fault=f"{sample.place}: problem {sample.id} {fault}")
 
 
-def _problems_by_id(values: tuple[str, ...]) -> list[tuple[Benchmark, dict[str, Problem]]]:
+def _problems_by_id(
+    values: tuple[str, ...], subset: str | None
+) -> list[tuple[Benchmark, dict[str, Problem]]]:
     if not values:
         return []
     places = [Path(spec.location or "") for spec in parse_specs(values) if spec.is_file]
-    return _loaded(values, tuple((path.resolve(), path.stat().st_mtime_ns) for path in places))
+    return _loaded(
+        values, subset, tuple((path.resolve(), path.stat().st_mtime_ns) for path in places)
+    )
 
 
 @lru_cache(maxsize=4)
-def _loaded(values: tuple[str, ...], _: object) -> list[tuple[Benchmark, dict[str, Problem]]]:
-    """The second argument changes when a file does."""
-    benchmarks = load_benchmarks(values, Options(), needs_gold=False)
+def _loaded(
+    values: tuple[str, ...], subset: str | None, _: object
+) -> list[tuple[Benchmark, dict[str, Problem]]]:
+    """The last argument changes when a file does."""
+    benchmarks = load_benchmarks(values, Options(subset=subset), needs_gold=False)
     return [(each, {problem.id: problem for problem in each.problems}) for each in benchmarks]
 
 
 def _read_key(sample: FileSample, *, plug_in: bool) -> AnswerKey:
     if isinstance(sample.gold, UnfitGold):
         return AnswerKey(str(sample.gold), fault=sample.gold.fault)
+    instructions = None if plug_in else instructions_in(sample.gold)
+    if instructions:
+        extras = {**sample.extras, **instructions}
+        sample = replace(sample, gold="", find_extras=lambda _: extras)
     gold = _single_gold(sample.gold)
     if gold is None and not plug_in:
         golds = filter(None, dict.fromkeys(as_text(each).strip() for each in sample.gold))
         keys = [_read_key(replace(sample, gold=each), plug_in=False) for each in golds]
         best, *others = sorted(
-            keys, key=lambda key: (bool(key.fault), not _is_mathematics(key.gold))
+            keys, key=lambda key: (bool(key.fault), not is_mathematics(key.gold))
         )
         listed = [key.gold for key in others if not key.fault]
         return replace(best, details={**best.details, OTHER_GOLDS: listed})
     if _LOST_VALUE.fullmatch(gold or "") and not plug_in:
         return AnswerKey("", fault=f"{sample.place}: the gold is {gold}, a lost value. Fill it in.")
     record = _record(sample, shown_gold(sample) if gold is None else gold)
-    builtin = BUILTINS.get(builtin_name(sample.benchmark) or "")
+    builtin = BUILTINS.get(_builtin_name(sample.benchmark) or "")
     try:
         if builtin and builtin.protocol.grader == "math" and not plug_in:
             problem, grader = builtin.read(record), builtin.protocol.grader
@@ -167,6 +174,11 @@ def _read_key(sample: FileSample, *, plug_in: bool) -> AnswerKey:
             problem, grader = _read_custom(record, plug_in)
     except PasskError as error:
         return AnswerKey(gold or "", fault=str(error))
+    if grader == "python" and _CHECK.search(gold or "") and not plug_in:
+        tests = find_tests(columns_in_gold(gold) | dict(problem.details))
+        if tests and not tests.entry_point:
+            fault = f"{sample.place}: the tests in the gold name no function. Add `entry_point`."
+            return AnswerKey(gold or "", fault=fault)
     if not plug_in:
         details = {key: problem.details[key] for key in GRADERS_READ if key in problem.details}
         return AnswerKey(problem.gold, details, grader)
@@ -174,13 +186,19 @@ def _read_key(sample: FileSample, *, plug_in: bool) -> AnswerKey:
 
 
 def choose_grader(
-    label: str, benchmark: str, keys: Sequence[AnswerKey], options: Options, *, from_tool: bool
+    label: str,
+    benchmark: str,
+    keys: Sequence[AnswerKey],
+    first: Row,
+    options: Options,
+    *,
+    from_tool: bool,
 ) -> str:
     """People write plain files for our graders, but a tool's task may be about anything."""
     named = options.grader_for(benchmark)
-    faults = [fault for key in keys if (fault := key.read_by(named).fault)]
+    faults = list(filter(None, (key.read_by(named).fault for key in keys)))
     graders = {key.grader for key in keys}
-    builtin = BUILTINS.get(builtin_name(benchmark) or "")
+    builtin = BUILTINS.get(_builtin_name(benchmark) or "")
     if faults and (named or not from_tool):
         raise PasskError(faults[0])
     if named:
@@ -189,7 +207,7 @@ def choose_grader(
         return keys[0].grader or ""
     if not faults and all(LETTER.fullmatch(key.gold) for key in keys):
         return "multiple-choice"
-    odd = [key.gold for key in keys if not _is_mathematics(key.gold)]
+    odd = [key.gold for key in keys if not is_mathematics(key.gold)]
     if builtin:
         fits = builtin.protocol.grader == "math"
     else:
@@ -198,17 +216,25 @@ def choose_grader(
         fits = not from_tool or (2 * len(odd) <= len(keys) and not is_filler)
     if fits and not faults:
         return "math"
-    if not any(key.gold for key in keys):
+    if faults and _builtin_name(benchmark) in CODE_BENCHMARKS:
+        raise LeftOut(faults[0])
+    has_golds = any(key.gold for key in keys)
+    if not has_golds:
         cause = "it holds no gold answers"
     else:
         cause = faults[0] if faults else f"its golds are like {[*odd, keys[0].gold][0][:60]!r}"
     where = label if benchmark == UNNAMED_BENCHMARK else f"{benchmark} in {label}"
-    own = "name a column of verdicts with --correct-column"
-    if options.regrade:
-        own = "use any verdicts of its own, with `score` and without --regrade"
+    remedies = ["Pass --grader FILE.py:FUNCTION"]
+    verdicts = likely_columns("correct", first)
+    if verdicts and options.regrade:
+        remedies.append("use its own verdicts, with `score` and without --regrade")
+    elif verdicts:
+        remedies.append(f"use its own verdicts with {spell_flag('correct', verdicts[0])}")
+    if not has_golds:
+        remedies.append(how_to_give_golds(first))
     raise LeftOut(
         f"none of our graders (math, multiple choice, IFEval, Python) fits {where}: "
-        f"{cause.rstrip('.')}. Pass --grader FILE.py:FUNCTION, or {own}."
+        f"{cause.rstrip('.')}. {', or '.join(remedies)}."
     )
 
 
@@ -234,7 +260,7 @@ def _record(sample: FileSample, gold: str) -> Record:
     return Record(Row(sample.place, extras | own), 0, chosen)
 
 
-def _is_mathematics(gold: str) -> bool:
+def is_mathematics(gold: str) -> bool:
     if len(gold) > _LONGEST_ANSWER or re.search(r"\b(?:assert|def|return) ", gold):
         return False
     return not _PROSE.fullmatch(gold) or not re.search(r"[^\W\d_]{3}|\A[Nn]o\Z", gold)

@@ -1,6 +1,6 @@
 """Plain files of counts: a row for each problem, with `id`, `n` and `c`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import repeat
 from typing import Any, get_args
@@ -8,28 +8,36 @@ from typing import Any, get_args
 import numpy as np
 
 from passk_eval.errors import PasskError
-from passk_eval.evaluation import BenchmarkCounts, Origin, StopRule
-from passk_eval.notices import EFFECTS, Notice
+from passk_eval.evaluation import (
+    EXPORTED_HEALTH,
+    BenchmarkCounts,
+    Drawing,
+    Health,
+    Origin,
+    StopRule,
+)
+from passk_eval.notices import KINDS, Notice
 from passk_eval.options import Options
-from passk_eval.problems.record import structured
 from passk_eval.readers import plain
-from passk_eval.readers.block_reader import read_names
-from passk_eval.readers.names import check_spelling
-from passk_eval.readers.prompts import user_text
-from passk_eval.readers.result_file import NotResults, ResultFile
+from passk_eval.readers.columns import read_names
+from passk_eval.readers.result_file import NotResults, ResultFile, check_spelling
 from passk_eval.readers.settings import sampling_settings
 from passk_eval.tables import roles
-from passk_eval.tables.cells import as_count, as_id, as_text, convert_all, find_column
+from passk_eval.tables.cells import as_count, as_id, as_text, convert_all, find_column, plain_name
 from passk_eval.tables.limits import MAX_SAMPLES, check_problems, too_many_samples
-from passk_eval.tables.record import Block, dig
-from passk_eval.tables.rows import Row, Table
+from passk_eval.tables.messages import user_text
+from passk_eval.tables.paths import items_of, structured
+from passk_eval.tables.record import Block, Row, dig, dig_fields
+from passk_eval.tables.rows import Table
 
 COUNTS = "counts"
 _N = ("n", "num_samples", "n_samples")
 _C = ("c", "num_correct", "n_correct", "correct_count")
+_ID = (*roles.ID, "idx", "problem", "question", *roles.RARE_ID, *roles.PROBLEM, plain.ROW)
 _RULE = ("stop_after", "planned_n", "min_samples")
-_EXPORTED = ("conditions", "digests", "warnings")
+_EXPORTED = ("conditions", "digests", "warnings", "health", "drawing")
 _SETTINGS = ("temperature", "top_p", "top_k", "max_tokens")
+_MOST_TOKENS = 2**50
 _SUMMARY_ROWS = ("sum", "all", "overall", "mean", "average")
 
 
@@ -67,12 +75,26 @@ def _has_a_row_per_problem(table: Table, first: Row, options: Options) -> bool:
 
 
 def open_counts(table: Table, first: Row, options: Options) -> ResultFile:
+    by_order = not options.id_column and _has_only_counts(table, first)
     try:
+        if by_order:
+            table = plain.numbered_rows(table)
+            first = next(table.rows())
         _find_columns(first, options)
     except PasskError as error:
         raise NotResults(str(error)) from None
     step = plain.training_step(first)
-    return ResultFile(table=table, format=COUNTS, samples=lambda: iter(()), step=step)
+    return ResultFile(
+        table=table, format=COUNTS, samples=lambda: iter(()), step=step, by_order=by_order
+    )
+
+
+def _has_only_counts(table: Table, first: Row) -> bool:
+    """Where another column tells the rows apart, they may be those of a summary."""
+    others = [name for name in first.values if plain_name(name) not in (*_N, *_C)]
+    if len(first.values) - len(others) != 2 or not {*map(plain_name, others)}.isdisjoint(_ID):
+        return False
+    return len({as_text([row.values.get(name) for name in others]) for row in table.head()}) == 1
 
 
 def _count_columns(options: Options) -> list[tuple[str | None, Sequence[str]]]:
@@ -90,6 +112,8 @@ class _Gathered:
     conditions: dict[str, Any] = field(default_factory=dict)
     digests: list[dict[str, Any]] = field(default_factory=list)
     notices: list[Notice] = field(default_factory=list)
+    health: list[dict[str, int]] = field(default_factory=list)
+    drawing: Drawing = field(default_factory=Drawing)
 
 
 def read_counts(tables: Sequence[Table], options: Options) -> list[BenchmarkCounts]:
@@ -109,8 +133,11 @@ def read_counts(tables: Sequence[Table], options: Options) -> list[BenchmarkCoun
             texts=tuple(each.texts) if all(each.texts) else None,
             golds=tuple(each.golds) if all(each.golds) else None,
             digests=tuple(each.digests) if any(each.digests) else None,
+            natural_ids=not next(iter(each.places)).startswith("row "),
             origin=next((x["origin"] for x in each.digests if x), "plain"),
             conditions=each.conditions,
+            health=_joined_health(each.health),
+            drawing=each.drawing,
             notices=tuple(dict.fromkeys(each.notices)),
         )
         for name, each in benchmarks.items()
@@ -133,7 +160,7 @@ def _needed_cells(
 
 def _find_columns(row: Row, options: Options) -> dict[str, str]:
     wanted = [
-        ("id", (*roles.ID, "idx", "problem", "question", *roles.RARE_ID), options.id_column, True),
+        ("id", _ID, options.id_column, True),
         ("n", _N, options.n_column, True),
         ("c", (*_C, "correct"), options.c_column, True),
         ("benchmark", roles.BENCHMARK, options.benchmark_column, False),
@@ -142,11 +169,11 @@ def _find_columns(row: Row, options: Options) -> dict[str, str]:
         ("problem", [options.problem_column or "problem", "question"], None, False),
         ("gold", [options.gold_column or "gold"], None, False),
     ]
-    found = {
-        role: column
-        for role, names, chosen, required in wanted
-        if (column := find_column(row, role, names, chosen, required=required))
-    }
+    found = {}
+    for role, names, chosen, required in wanted:
+        column = find_column(row, role, names, chosen, required=required)
+        if column:
+            found[role] = column
     if found.get("problem") == found["id"]:
         del found["problem"]
     return found
@@ -157,7 +184,22 @@ def _add(
 ) -> None:
     cells = block.columns
     places, empty = list(map(block.spell, block.places)), [""] * len(block)
-    for row, place, id, name, n, c, rule, text, gold, recorded, digests, warnings in zip(
+    for (
+        row,
+        place,
+        id,
+        name,
+        n,
+        c,
+        rule,
+        text,
+        gold,
+        recorded,
+        digests,
+        warnings,
+        health,
+        drawing,
+    ) in zip(
         range(len(block)),
         places,
         read_names(block, "id", cells, columns),
@@ -188,7 +230,8 @@ def _add(
                 f"{place}: {', '.join(_RULE)} differ from the rows above. "
                 "All problems of a benchmark must share one stopping rule."
             )
-        if recorded and isinstance(recorded := structured(recorded), dict):
+        recorded = recorded and structured(recorded)
+        if recorded and isinstance(recorded, dict):
             if gathered.conditions not in ({}, recorded):
                 raise PasskError(
                     f"{place}: `conditions` differ from the rows above. Keep what was sampled "
@@ -197,6 +240,9 @@ def _add(
             gathered.conditions = _checked(recorded, place)
         gathered.digests.append(_digests(digests, place) if digests else {})
         gathered.notices += _warnings(warnings) if warnings else ()
+        gathered.health.append(_health(health, n, place) if health else {})
+        if drawing:
+            gathered.drawing = _drawing(drawing, place)
         gathered.places[id] = place
         gathered.n.append(n)
         gathered.c.append(c)
@@ -227,13 +273,36 @@ def _digests(cell: object, place: str) -> dict[str, Any]:
     return {name: value for name, value in digests.items() if value is not None}
 
 
+def _health(cell: object, n: int, place: str) -> dict[str, int]:
+    given = dig_fields(structured(cell))
+    # Parquet and pandas fill in what a row lacks, and may make floats of the rest.
+    counts = {
+        name: as_count(given[name], place, f"health.{name}")
+        for name in EXPORTED_HEALTH
+        if as_text(given.get(name))
+    }
+    if any(count > (_MOST_TOKENS if name == "tokens" else n) for name, count in counts.items()):
+        raise _not_as_exported("health", place)
+    return counts
+
+
+def _joined_health(rows: Sequence[Mapping[str, int]]) -> Health:
+    known = [name for name in rows[0] if all(name in row for row in rows)]
+    return Health(**{name: np.array([row[name] for row in rows], np.int64) for name in known})
+
+
+def _drawing(cell: object, place: str) -> Drawing:
+    given = dig_fields(structured(cell))
+    facts = {name: given.get(name) for name in ("random", "seeds_repeat", "budget_chosen")}
+    if not all(isinstance(fact, bool | None) for fact in facts.values()):
+        raise _not_as_exported("drawing", place)
+    return Drawing(**facts, set_aside=as_count(given.get("set_aside", 0), place, "set_aside"))
+
+
 def _warnings(cell: object) -> list[Notice]:
-    listed = structured(cell)
-    return [
-        Notice(code, as_text(dig(each, "message")))
-        for each in (listed if isinstance(listed, list) else ())
-        if (code := as_text(dig(each, "code"))) in EFFECTS
-    ]
+    listed = items_of(structured(cell)) or []
+    notices = [(as_text(dig(each, "code")), as_text(dig(each, "message"))) for each in listed]
+    return [Notice(code, message) for code, message in notices if code in KINDS]
 
 
 def _not_as_exported(column: str, place: str) -> PasskError:
@@ -292,3 +361,11 @@ def _refuse_summary_row(gathered: _Gathered) -> None:
         and last in (sum(others), sum(others) / len(others))
     ):
         raise PasskError(f"{place}: the row `{id}` sums up the rows above it. Remove it.")
+
+
+def named_rows(tables: Sequence[Table], options: Options) -> Iterator[tuple[tuple[str, str], Any]]:
+    """Each problem's benchmark and id, with all of its cells."""
+    wholes = (block for table in tables for block in table.blocks())
+    for (block, columns), whole in zip(_needed_cells(tables, options), wholes, strict=True):
+        names = (read_names(block, role, block.columns, columns) for role in ("benchmark", "id"))
+        yield from zip(zip(*names, strict=True), (row.values for row in whole.rows()), strict=True)

@@ -1,16 +1,26 @@
 """Finds each file's format by its content, and checks that a source's files make one run."""
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from passk_eval.errors import PasskError, name_some
 from passk_eval.notices import Notice
 from passk_eval.options import Options
-from passk_eval.readers import (
+from passk_eval.problems.catalog import builtin_name
+from passk_eval.readers import plain
+from passk_eval.readers.advice import likely_columns, verdict_columns, working_flags
+from passk_eval.readers.columns import column_flags, has_column
+from passk_eval.readers.counts import COUNTS, holds_counts, open_counts, read_counts
+from passk_eval.readers.locate import table_stem, table_suffix
+from passk_eval.readers.pooling import DATA_SET
+from passk_eval.readers.result_file import LeftOut, NotResults, ResultFile, Unreadable
+from passk_eval.readers.tools import (
     batch_api,
     evalchemy,
     evalplus,
@@ -20,32 +30,26 @@ from passk_eval.readers import (
     lighteval,
     livecodebench,
     lm_eval,
+    nemo_gym,
     nemo_skills,
     opencompass,
-    plain,
     qwen_math,
+    verifiers,
     verl,
 )
-from passk_eval.readers.advice import working_flags
-from passk_eval.readers.columns import column_flags, has_column
-from passk_eval.readers.counts import COUNTS, holds_counts, open_counts, read_counts
-from passk_eval.readers.inspect_log import is_inspect_log
-from passk_eval.readers.locate import step_in_name, table_suffix
-from passk_eval.readers.names import builtin_name
-from passk_eval.readers.pooling import DATA_SET
-from passk_eval.readers.result_file import LeftOut, NotResults, ResultFile, Unreadable
-from passk_eval.tables.nested import KEY, Ambiguous, SeveralTables
-from passk_eval.tables.record import Block, dig
-from passk_eval.tables.rows import Row, Table
-from passk_eval.tables.shapes import Flags
+from passk_eval.steps import step_in_name
+from passk_eval.tables.nested import KEY, Ambiguous, ColumnFlags, SeveralTables
+from passk_eval.tables.record import Block, Row, dig
+from passk_eval.tables.rows import Table
 
 log = logging.getLogger(__name__)
 
 _TOOLS = (
     lm_eval, lighteval, qwen_math, evalscope, evalplus, evalchemy, opencompass, livecodebench,
-    batch_api, nemo_skills, verl, human_eval,
+    batch_api, nemo_gym, verifiers, nemo_skills, verl, human_eval,
 )  # fmt: skip
 _GREEDY = ("output.jsonl", "output-greedy.jsonl")
+_AFTER_A_TASK = re.compile(r"(?:[-_.](?:jsonl|sanitized|eval|results|all|failures))*")
 _SAMPLES_TO_TRY = 200
 PICK_FILES = "Name the files of one run, with a narrower folder or a glob in quotes."
 
@@ -65,6 +69,10 @@ def open_files(source: str, tables: Sequence[Table], options: Options) -> Opened
             files.append(_with_step(_open_file(table, options)))
         except (NotResults, LeftOut) as error:
             passed_over.append((table, error))
+    if not all(file.by_order for file in files):
+        said = "has no ids, unlike the files beside it."
+        passed_over += [(f.table, NotResults(f"{f.path} {said}")) for f in files if f.by_order]
+        files = [file for file in files if not file.by_order]
     if not files:
         # The likeliest result file has the most useful message.
         table, refusal = min(
@@ -72,14 +80,16 @@ def open_files(source: str, tables: Sequence[Table], options: Options) -> Opened
             key=lambda each: (type(each[1]) is NotResults, table_suffix(each[0].path) == ".json"),
         )
         raise _with_advice(refusal, table, options) if type(refusal) is NotResults else refusal
-    files = _without_summaries(_without_greedy_pass(files))
+    files = _without_summaries(_without_greedy_pass(_without_ungraded_twins(files)))
     _check_one_run(source, files)
+    if files[0].by_order:
+        log.info("%s has no ids, so each row is taken as a problem.", source)
     notices = [*_account_for(passed_over, files), *_mixed_models(source, files)]
     return Opened(tuple(files), tuple(notices))
 
 
 def _open_file(table: Table, options: Options) -> ResultFile:
-    if not table.in_memory and is_inspect_log(table.path):
+    if not table.in_memory and inspect_ai.is_log(table.path):
         return inspect_ai.open_file(table, options)
     first = _first_row(table)
     # A log that was written again may start with any key.
@@ -107,11 +117,11 @@ def _first_row(table: Table) -> Row:
     return first
 
 
-def _inner_rows(table: Table, flags: Flags) -> tuple[Table, Row]:
+def _inner_rows(table: Table, flags: ColumnFlags) -> tuple[Table, Row]:
     """Tables under the names of benchmarks that we know need no flag."""
     inner = table.unnested(flags)
     try:
-        return inner, next(inner.rows())
+        return inner, next(inner.rows(), None) or _first_row(table)
     except SeveralTables as error:
         if "benchmark" in flags or not all(map(builtin_name, error.keys)):
             raise Unreadable(str(error)) from None
@@ -147,18 +157,20 @@ def _with_advice(refusal: PasskError, table: Table, options: Options) -> PasskEr
         blocks.extend(islice(table.blocks(), 8))
     start = replace(table, read=lambda *_: iter(blocks), in_memory=True, notices=[])
 
-    def read(flags: Flags) -> None:
+    def read(flags: ColumnFlags) -> None:
         given: dict[str, Any] = {f"{role}_column": name for role, name in flags.items()}
         file = _open_file(start, replace(options, **given))
         if not file.flags_used >= flags.keys():
             raise PasskError("a flag has no effect")
         if file.format == COUNTS:
             read_counts([file.table], replace(options, **given))
-        list(islice(file.samples(), _SAMPLES_TO_TRY))
+        for sample in islice(file.samples(), _SAMPLES_TO_TRY):
+            if sample.response is None and sample.correct is None:
+                raise PasskError("a response is missing")
 
     with _quietly():
-        inner, first = _inner_rows(start, column_flags(options))
-        flags = working_flags(first, sum(map(len, inner.blocks())), column_flags(options), read)
+        inner, _ = _inner_rows(start, column_flags(options))
+        flags = working_flags(inner.head(), column_flags(options), read)
     return NotResults(f"{refusal} It can be read with: {flags}") if flags else refusal
 
 
@@ -188,6 +200,12 @@ def _without_greedy_pass(files: list[ResultFile]) -> list[ResultFile]:
     if greedy:
         log.info("Leaving out the greedy %s.", name_some(file.path for file in greedy))
     return [file for file in files if file not in greedy]
+
+
+def _without_ungraded_twins(files: list[ResultFile]) -> list[ResultFile]:
+    """LiveCodeBench keeps the generations of X.json again, with verdicts, in X_eval_all.json."""
+    paths = {str(file.path) for file in files}
+    return [f for f in files if f"{str(f.path).removesuffix('.json')}_eval_all.json" not in paths]
 
 
 def _without_summaries(files: list[ResultFile]) -> list[ResultFile]:
@@ -241,8 +259,23 @@ def _account_for(passed_over: Sequence[PassedOver], files: Sequence[ResultFile])
             isinstance(error, Unreadable) and (is_plain or suffix in every_suffix)
         ):
             raise PasskError(f"{error} If it is not part of the run, leave it out with a glob.")
+        elif _holds_samples(table) and not any(_are_twins(table.path, f.path) for f in files):
+            notices.append(Notice("left_out", f"Left out: {error}"))
         elif suffix != ".json" or isinstance(error, Unreadable):
             others.append(table.path.name)
     if others:
         log.info("Passing over %s: no results there.", name_some(others))
     return notices
+
+
+def _holds_samples(table: Table) -> bool:
+    with suppress(PasskError), _quietly():
+        rows = _inner_rows(table, {})[0].head()
+        return len(rows) > 1 and bool(likely_columns("response", rows[0]) or verdict_columns(rows))
+    return False
+
+
+def _are_twins(first: Path, second: Path) -> bool:
+    """Tools keep a task's generations and its verdicts under one name, or one that adds to it."""
+    short, long = sorted((table_stem(first), table_stem(second)), key=len)
+    return long.startswith(short) and bool(_AFTER_A_TASK.fullmatch(long, len(short)))

@@ -16,12 +16,8 @@ log = logging.getLogger(__name__)
 _TABLE = re.compile(
     r"(\.(?:jsonl|ndjson|json|csv|tsv|parquet|xlsx|eval))(?:-async)?(?:\.gz)?\Z", re.I
 )
+_OTHER_TABLE = re.compile(r"\.(?:zst|xz|bz2|zip|pkl|pickle|arrow|feather|npy|xls)\Z", re.I)
 _SEED = re.compile(r"(?:seed|rs)[-_=]?\d+", re.I)
-_STEP = re.compile(
-    r"(?:global[-_]?)?(?<![a-z])(?:steps?|checkpoint|ckpt|iter(?:ation)?)[-_= ]?(\d{1,12})"
-    r"(?![a-z\d])",
-    re.I,
-)
 
 
 def table_suffix(path: Path) -> str | None:
@@ -31,11 +27,6 @@ def table_suffix(path: Path) -> str | None:
 
 def table_stem(path: Path) -> str:
     return _TABLE.sub("", path.name)
-
-
-def step_in_name(name: str) -> re.Match[str] | None:
-    """The last training step that a name gives, as in global_step_40. Group 1 is its number."""
-    return next(reversed([*_STEP.finditer(name)]), None)
 
 
 def run_folder(path: Path) -> Path:
@@ -67,11 +58,15 @@ def find_paths(source: str) -> list[Path]:
     found = [file for match in matches if match.is_dir() for file in _walk(match)]
     named = [match for match in matches if not match.is_dir()]
     tables = [file for file in found + named if table_suffix(file)] or named
+    unread = [file for file in found if _OTHER_TABLE.search(file.name)]
+    if tables and unread:
+        log.info("Passing over %s, in a format that is not read.", name_some(unread, 20))
     if not tables:
         raise PasskError(f"{source} matches no result file. Check the path.")
     # Beside other tables, a workbook is most often their copy.
     if not {table_suffix(file) for file in tables} <= {".xlsx", ".json"}:
-        if workbooks := [file for file in tables if table_suffix(file) == ".xlsx"]:
+        workbooks = [file for file in tables if table_suffix(file) == ".xlsx"]
+        if workbooks:
             log.info("Passing over %s, beside other tables.", name_some(workbooks))
         tables = [file for file in tables if file not in workbooks]
     unique = {file.resolve(): file for file in tables}
@@ -85,7 +80,8 @@ def find_paths(source: str) -> list[Path]:
 def _walk(folder: Path) -> Iterator[Path]:
     visited = set()
     for parent, folders, names in os.walk(folder, onerror=_refuse_unreadable, followlinks=True):
-        if (real := Path(parent).resolve()) in visited:
+        real = Path(parent).resolve()
+        if real in visited:
             folders.clear()
             continue
         visited.add(real)

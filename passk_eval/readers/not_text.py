@@ -6,8 +6,8 @@ from typing import Any
 
 from passk_eval.errors import PasskError, name_some
 from passk_eval.readers.advice import likely_columns
-from passk_eval.readers.replies import Reply, is_printed_reply
 from passk_eval.tables.cells import as_text, spell_flag
+from passk_eval.tables.messages import Reply, is_printed_reply
 from passk_eval.tables.paths import leaves, structured
 from passk_eval.tables.record import Row, Values
 from passk_eval.tables.roles import RESPONSE
@@ -65,7 +65,15 @@ def _textiness(part: Any) -> int:
     return len(part) if isinstance(part, str) else -1
 
 
+def instructions_in(gold: Any) -> dict[str, Any] | None:
+    """An IFEval response's gold may be an object with its instructions, or that object's text."""
+    value = structured(gold)
+    return value if isinstance(value, dict) and "instruction_id_list" in value else None
+
+
 def gold_text(gold: Any, column: str, place: str) -> Any:
+    if instructions_in(gold):
+        return gold
     value = structured(gold) if is_nested(gold) else gold
     if isinstance(value, dict):
         names = likely_columns("gold", Row(place, value)) or [name for name, _ in leaves(value)]

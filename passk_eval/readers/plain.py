@@ -2,23 +2,25 @@
 
 import logging
 import re
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import count, islice
 from typing import Any
 
 from passk_eval.errors import PasskError, name_some
 from passk_eval.options import Options
+from passk_eval.readers.advice import NOT_SAMPLES, how_to_give_golds, likely_columns, naming_columns
 from passk_eval.readers.answer_keys import needs_gold
 from passk_eval.readers.columns import Columns, Layout
 from passk_eval.readers.pooling import whose_fields
-from passk_eval.readers.prompts import conversation
-from passk_eval.readers.replies import replies
 from passk_eval.readers.result_file import NotResults, ResultFile, Values
 from passk_eval.readers.settings import summary_settings
 from passk_eval.tables import roles
-from passk_eval.tables.cells import as_id, as_text, find_column, plain_name
+from passk_eval.tables.cells import as_id, as_text, find_column, plain_name, spell_flag
+from passk_eval.tables.messages import conversation, replies
 from passk_eval.tables.paths import items_of
-from passk_eval.tables.record import dig
-from passk_eval.tables.rows import Row, Table
+from passk_eval.tables.record import Block, Row, dig
+from passk_eval.tables.rows import Table
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +40,7 @@ _TOKENS = ("completion_tokens", "output_tokens", "num_generated_tokens")
 _LAYOUT = Layout(
     id=roles.ID,
     benchmark=roles.BENCHMARK,
-    problem=(*roles.PROBLEM, "messages"),
+    problem=(*roles.PROBLEM, "messages", "question_content"),
     gold=roles.GOLD,
     prompt=logged_prompt,
     response=roles.RESPONSE,
@@ -48,9 +50,10 @@ _LAYOUT = Layout(
     tokens=_TOKENS,
     index=("sample", "sample_index", "sample_idx", "sample_id", "epoch"),
 )
-_GOLD_TO_GRADE = (*roles.GOLD, *roles.ANSWER)
+ROW = "(row)"
+_SURELY_GOLD = re.compile(r"(?i)gold|truth|gt|true|expected|ref|label|target|solution")
+_BITS = {"0", "1", "true", "false"}
 _OF_A_REQUEST = re.compile(r"(?:batch_req|chatcmpl|cmpl)[-_]|(?:resp|msg|vllm)[-_]\w{16}")
-_NOT_SAMPLES = re.compile(r"(?i)test|case|step|turn|check|doc|passage|option|shot|example")
 _API_OBJECTS = ("chat.completion", "text_completion", "response")
 
 
@@ -59,9 +62,13 @@ def open_plain(table: Table, first: Row, options: Options) -> ResultFile:
     try:
         columns = Columns(layout, first, options, strict=True)
         if columns.verdicts is None:
-            layout = replace(layout, gold=[*layout.gold, *roles.ANSWER], answer=())  # type: ignore[misc]
+            layout = replace(layout, gold=_golds_to_grade(layout, table, first), answer=())
             columns = Columns(layout, first, options, strict=True)
-        _check_columns(columns, first, options)
+        _check_outcomes(columns, table, first, options)
+        by_order = columns.columns.keys().isdisjoint(("id", "problem"))
+        if by_order:
+            table = numbered_rows(table, has_sample_numbers="index" in columns.columns)
+            columns = Columns(replace(layout, id=[ROW]), next(table.rows()), options, strict=True)
     except PasskError as error:
         raise NotResults(str(error)) from None
     if plain_name(str(columns.columns.get("index"))) == "epoch":
@@ -69,11 +76,47 @@ def open_plain(table: Table, first: Row, options: Options) -> ResultFile:
     return columns.file(
         table,
         format="responses" if "response" in columns.columns else "verdicts",
-        natural_ids="id" in columns.columns,
+        natural_ids="id" in columns.columns and not by_order,
+        by_order=by_order,
+        aligned=by_order,
         settings=summary_settings(first.around),
         step=training_step(first),
         whose=whose_fields(first, list(columns.columns.values())),
     )
+
+
+def numbered_rows(table: Table, *, has_sample_numbers: bool = False) -> Table:
+    """Where no column could name them, the problems are the rows. Their ids match no others."""
+    rows = table.head()
+    names = [*naming_columns("id", rows), *naming_columns("problem", rows)]
+    if names or has_sample_numbers or len(rows) < 2:
+        remedy = "Add an `id` to each row."
+        if names:
+            remedy = f"Choose among {name_some(names)} with --id-column."
+        raise PasskError(
+            f"{rows[0].place}: there is no `id` column. The columns are: "
+            f"{name_some(rows[0].values, 20)}. {remedy}"
+        )
+
+    def read(*given: Any) -> Iterator[Block]:
+        numbers = count(1)
+        for block in table.read(*given):
+            ids = [f"row {number}" for number in islice(numbers, len(block))]
+            yield replace(block, columns={**block.columns, ROW: ids})
+
+    return replace(table, read=read)
+
+
+def _golds_to_grade(layout: Layout, table: Table, first: Row) -> list[str]:
+    names = [*layout.gold, *roles.ANSWER]  # type: ignore[misc]
+    # Beside `answer`, a `correct_answer` may be the verdict on it.
+    column = _column(first, ["correct_answer"])
+    if column and _column(first, roles.ANSWER):
+        values = {as_id(row.values.get(column)).casefold() for row in table.head()}
+        answers = {as_id(_cell(row, roles.ANSWER)).casefold() for row in table.head()}
+        if values <= _BITS and not answers <= _BITS:
+            names.remove("correct_answer")
+    return names
 
 
 def _with_ids(layout: Layout, first: Row, options: Options) -> Layout:
@@ -124,13 +167,14 @@ def _besides_choices(reply: Values) -> Values:
 def _holder_of_samples(first: Row, options: Options) -> str | None:
     """The one column that lists the samples as objects. Flags, or a usual name, choose it."""
     holders = [name for name, cell in first.values.items() if _may_be_samples(name, cell)]
-    if flagged := [each for each in (options.correct_column, options.response_column) if each]:
+    flagged = [each for each in (options.correct_column, options.response_column) if each]
+    if flagged:
         return next((h for h in holders if all(f.partition(".")[0] == h for f in flagged)), None)
     usual = [name for name in holders if plain_name(name) in roles.SAMPLES]
     if _column(first, roles.RESPONSE) not in (None, *usual):
         return None
     if not usual and not _column(first, roles.CORRECT):
-        usual = [name for name in holders if not _NOT_SAMPLES.search(name)]
+        usual = [name for name in holders if not NOT_SAMPLES.search(name)]
     return usual[0] if len(usual) == 1 else None
 
 
@@ -160,25 +204,42 @@ def training_step(row: Row) -> int | None:
     return int(step) if step.isdecimal() and len(step) < 16 else None
 
 
-def _check_columns(columns: Columns, first: Row, options: Options) -> None:
-    found = columns.columns
-    if "correct" not in found and "response" not in found:
-        if options.regrade and _column(first, roles.CORRECT):
+def _check_outcomes(columns: Columns, table: Table, first: Row, options: Options) -> None:
+    found, names = columns.columns, name_some(first.values, 20)
+    if "correct" in found:
+        return
+    if "response" not in found and options.regrade and _column(first, roles.CORRECT):
+        raise PasskError(
+            f"{first.place}: --regrade needs the responses, and this file has only verdicts. "
+            "Drop the flag."
+        )
+    if "response" not in found:
+        raise PasskError(
+            f"{first.place}: these columns fit no known format: {names}. A result file has `n` and "
+            "`c`, or `correct`, or `response` and `gold`, named in its header. Other names "
+            "need flags of the form --ROLE-column."
+        )
+    if "gold" not in found and needs_gold(first, options):
+        raise PasskError(
+            f"{first.place}: there is no `gold` column. The columns are: {names}. "
+            f"To have the responses graded, {how_to_give_golds(first)}."
+        )
+    if not options.gold_column and plain_name(str(found.get("gold"))) in roles.ANSWER:
+        _refuse_other_golds(table, first, str(found["gold"]))
+
+
+def _refuse_other_golds(table: Table, first: Row, answer: str) -> None:
+    """If `answer` is the model's own, every sample would be right. It then agrees with the real
+    gold as often as the model is right, where a gold's other spelling does always or never."""
+    others = [name for name in likely_columns("gold", first) if name != answer]
+    others = [name for name in others if _SURELY_GOLD.search(name)]
+    rows = table.head() if others else []
+    for other in others:
+        pairs = [(as_id(row.values.get(answer)), as_id(row.values.get(other))) for row in rows]
+        agreement = sum(ours == theirs for ours, theirs in pairs) / len(pairs)
+        if 0.1 < agreement < 0.9:
             raise PasskError(
-                f"{first.place}: --regrade needs the responses, and this file has only verdicts. "
-                "Drop the flag, or name the column with --response-column."
+                f"{first.place}: `{answer}` and `{other}` agree in {agreement:.0%} of the rows, so "
+                f"`{answer}` may be the model's. Name the gold: {spell_flag('gold', other)}, or "
+                f"{spell_flag('gold', answer)}."
             )
-        raise PasskError(
-            f"{first.place}: these columns fit no known format: {name_some(first.values, 20)}. "
-            "A result file has `id` with `n` and `c`, with `correct`, or with `response` and "
-            "`gold`. Name yours with --n-column and --c-column, --correct-column, or "
-            "--response-column and --gold-column."
-        )
-    if "id" not in found and "problem" not in found:
-        find_column(first, "id", roles.ID, None)
-        raise PasskError(
-            f"{first.place}: `id` names a request, and nothing names the problem. Add a column "
-            "`problem_id`, or name one with --id-column."
-        )
-    if found.keys().isdisjoint(("correct", "gold")) and needs_gold(first, options):
-        find_column(first, "gold", _GOLD_TO_GRADE, options.gold_column)

@@ -9,8 +9,8 @@ from typing import Any
 from passk_eval.errors import name_some
 from passk_eval.tables.cells import as_id, plain_name
 from passk_eval.tables.paths import leaves
-from passk_eval.tables.record import Block
-from passk_eval.tables.rows import Row, Table
+from passk_eval.tables.record import Block, Row
+from passk_eval.tables.rows import Table
 
 _WHOSE = re.compile(
     r"(?!.*(?:judge|reward|grader|verifier|error|wrong|max|num|per_))"
@@ -71,7 +71,8 @@ def watched(table: Table, columns: Mapping[str, Any]) -> Iterator[Block]:
         name: defaultdict(lambda: [0, 0]) for name in (*named, *others)
     }
     for block in chain(head, blocks):
-        if live := [name for name in seen if len(seen[name]) <= _MOST_VALUES]:
+        live = [name for name in seen if len(seen[name]) <= _MOST_VALUES]
+        if live:
             hashes = _hashes(block.column(naming))
             for name in live:
                 _tally(seen[name], _cells(block, name), hashes)

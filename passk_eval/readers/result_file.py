@@ -1,15 +1,18 @@
 """What every reader hands over: facts about a file, and its samples."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Collection, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from passk_eval.errors import PasskError
+from passk_eval.evaluation import UNNAMED_BENCHMARK
 from passk_eval.notices import Notice
-from passk_eval.readers.prompts import Messages, conversation
-from passk_eval.tables.record import Block
+from passk_eval.tables.cells import plain_name
+from passk_eval.tables.limits import MAX_BENCHMARKS
+from passk_eval.tables.messages import Messages, conversation
+from passk_eval.tables.record import Block, Row
 from passk_eval.tables.rows import Table
 
 Values = Mapping[str, Any]
@@ -57,6 +60,10 @@ class FileSample:
         return self.block.place(self.row)
 
     @property
+    def whole_row(self) -> Row:
+        return Row(self.place, self.block.values(self.row), self.block.around)
+
+    @property
     def extras(self) -> Values:
         """What else the file says of the problem, such as its choices."""
         return self.find_extras(self.block.values(self.row))
@@ -89,6 +96,8 @@ class ResultFile:
     """The tool keeps each benchmark in a folder of its name."""
     aligned: bool = False
     """Each file of a folder holds every problem once."""
+    by_order: bool = False
+    """Nothing but its place names a row's problem."""
     whose: Mapping[str, str] = field(default_factory=dict)
     """What a plain file's first row says of the weights, by column."""
     is_summary: bool = False
@@ -104,3 +113,23 @@ class ResultFile:
     def notices(self) -> list[Notice]:
         """Complete once `samples` has been read to its end."""
         return self.table.notices
+
+
+def check_spelling(name: str, earlier: Collection[str], place: str) -> None:
+    """Refuse a new name that would split a benchmark in two by accident."""
+    if len(earlier) >= MAX_BENCHMARKS:
+        raise PasskError(
+            f"{place}: there are more benchmarks than the limit of {MAX_BENCHMARKS:,}. "
+            "Name the column that really holds them with --benchmark-column."
+        )
+    if earlier and UNNAMED_BENCHMARK in (name, *earlier):
+        raise PasskError(
+            f"{place}: some rows name a benchmark, and others have none or `{UNNAMED_BENCHMARK}`. "
+            "Name it on every row."
+        )
+    for other in earlier:
+        if plain_name(other).rstrip(".") == plain_name(name).rstrip("."):
+            raise PasskError(
+                f"{place}: the benchmark `{name}` is spelled `{other}` further up. "
+                "Spell it one way, or give the two clearly different names."
+            )

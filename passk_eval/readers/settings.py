@@ -1,10 +1,14 @@
 """What a tool recorded of its model and its sampling, under the names that stored runs use."""
 
+import json
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+from passk_eval.errors import PasskError
 from passk_eval.tables.cells import as_text
+from passk_eval.tables.encoding import read_text
 from passk_eval.tables.paths import structured
 from passk_eval.tables.record import dig
 
@@ -30,7 +34,8 @@ def model_name(name: Any, revision: Any) -> str | None:
 
 def arguments(given: Any) -> Any:
     """Tools record "temperature=0.6,top_p=0.9" as it was typed, or as a mapping."""
-    if not isinstance(given := structured(given), str):
+    given = structured(given)
+    if not isinstance(given, str):
         return given
     return dict(each.strip().partition("=")[::2] for each in given.split(","))
 
@@ -48,15 +53,17 @@ def sampling_settings(given: Any, *, whole: bool = True) -> dict[str, Any]:
     if as_text(dig(given, "do_sample")).casefold() == "false" and not settings.get("temperature"):
         settings["temperature"] = 0.0
     for key in ("until", "stop", "stop_seqs", "stop_tokens"):
-        if isinstance(stop := dig(given, key), str | list):
+        stop = dig(given, key)
+        if isinstance(stop, str | list):
             texts = {as_text(text) for text in ([stop] if isinstance(stop, str) else stop)}
             # The model's own end of text ends a sample, whether it is listed or not.
             settings["stop"] = sorted(text for text in texts if not _END_OF_TEXT.fullmatch(text))
     fields = {name: _number(dig(given, name)) for name in _REQUEST_FIELDS}
     fields["reasoning_effort"] = dig(given, "reasoning_effort")
     changed = {k: v for k, v in fields.items() if v is not None and v != _REQUEST_FIELDS[k]}
-    known = (whole and settings) or any(value is not None for value in fields.values())
-    return settings | ({"request_fields": changed} if known else {})
+    if (whole and settings) or any(value is not None for value in fields.values()):
+        settings["request_fields"] = changed
+    return settings
 
 
 def summary_settings(summary: Mapping[str, Any]) -> dict[str, Any]:
@@ -72,3 +79,13 @@ def _number(value: Any) -> float | None:
     except ValueError:
         return None
     return number if abs(number) < 1e12 else None
+
+
+def read_side_file(*candidates: Path) -> Any:
+    """The first summary that can be read, or `None`: the samples do not depend on it."""
+    for path in candidates:
+        try:
+            return json.loads(read_text(path))
+        except (PasskError, ValueError, RecursionError, OSError):
+            continue
+    return None

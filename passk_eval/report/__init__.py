@@ -1,1 +1,1 @@
-"""One renderer per output format."""
+"""Each result is laid out once, as a `Document`, and each format draws any document."""

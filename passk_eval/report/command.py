@@ -1,114 +1,84 @@
-"""The shell command that gives a result again."""
+"""What it takes to get a result again: the shell command, and both sides' settings."""
 
 import json
-import os
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from passk_eval.analysis.comparison import Comparison
-from passk_eval.analysis.gate import Criteria
-from passk_eval.conditions import without_secrets
-from passk_eval.errors import PasskError
-from passk_eval.evaluation import Evaluation
-from passk_eval.options import Options, flag_of
+from passk_eval.errors import name_some
+from passk_eval.options import SIDES, Options, flag_of
+from passk_eval.report.changes import listing
+from passk_eval.report.document import Column, Document, PageOnly, Paragraph, Section, Table
+from passk_eval.report.figures import in_words
 from passk_eval.report.text import printable
+from passk_eval.sources.spelling import public_options, spelled
+from passk_eval.version import VERSION
+
+_OF_THE_OUTPUT = ("format", "html", "plot", "forgotten", "tensorboard", "no_config")
+_LONGEST_VALUE = 2000
 
 
-def reproduce(comparison: Comparison, options: Options, criteria: Criteria | None = None) -> str:
-    """That of `gate`, where there are criteria."""
-    sources = [_as_typed(side) for side, _ in comparison.pairing.sides]
-    if criteria:
-        return shell_command("gate", sources, _gate_flags(criteria), options)
-    return shell_command("compare", sources, _compare_flags(comparison), options)
+@dataclass(frozen=True)
+class Invocation:
+    """A command as the command line parsed it."""
 
+    context: Any
+    options: Options
 
-def shell_command(name: str, sources: list[str], flags: Iterable[str], options: Options) -> str:
-    """Every option that was in force is spelled out, so no configuration file has a say."""
-    given = replace(
-        _without_secrets(options),
-        resume=bool(options.server) or None,  # Or a server would be sampled anew.
-    ).given()
-    flags = [*flags, *(word for item in given.items() for word in _spelled(*item)), "--no-config"]
-    like_flags = any(source.startswith("-") for source in sources)
-    words = [*flags, "--", *sources] if like_flags else [*sources, *flags]
-    return f"cd {_quoted(str(Path.cwd()))} &&\npassk-eval {name} {' '.join(map(_quoted, words))}"
+    def added_to(self, document: Document) -> Document:
+        """At the top of the document's settings."""
+        blocks = list(document)
+        for place, block in enumerate(blocks):
+            if isinstance(block, Section) and block.id == "settings":
+                blocks[place] = settings_section([*self._paragraphs(), *block.blocks])
+                return blocks
+        return [*blocks, settings_section(list(self._paragraphs()))]
 
+    def _paragraphs(self) -> Iterator[Paragraph]:
+        yield Paragraph(f"With passk-eval {VERSION}:")
+        yield Paragraph(self.shell_command(), "quote", id="command")
+        whole, public = self.options.given(), public_options(self.options).given()
+        secrets = [
+            f"`{flag_of(name)}`"
+            for name, value in whole.items()
+            if spelled(name, value) != spelled(name, public.get(name, ()))
+        ]
+        if secrets:
+            yield Paragraph(f"Add what may be a secret, and is left out, to {listing(secrets)}.")
+        if self.options.server and self.context.params.get("test") != "sequential":
+            yield Paragraph(
+                "`--resume` takes a served model's latest run. If it has been sampled anew since, "
+                "or its server is gone, give the run below in place of its name."
+            )
 
-def flags_with_secrets(options: Options) -> list[str]:
-    """Those of which the command leaves a part out."""
-    whole, public = options.given(), _without_secrets(options).given()
-    return [
-        flag_of(name)
-        for name, value in whole.items()
-        if _spelled(name, value) != _spelled(name, public.get(name, ()))
-    ]
-
-
-def _as_typed(source: Evaluation) -> str:
-    """One name on two servers is labelled NAME@HOST."""
-    name = source.provenance.get("served_model")
-    return name if name and source.label.startswith(f"{name}@") else source.label
-
-
-def _compare_flags(comparison: Comparison) -> Iterator[str]:
-    yield from ("-k", ",".join(str(row.k) for row in comparison.overall))
-    if comparison.correction != "none":
-        yield from ("--correction", comparison.correction)
-    if comparison.curve:
-        yield "--curve"
-    yield from ("--test", comparison.test)
-    if comparison.test == "subsample":
-        yield from ("-m", str(comparison.m), "--iterations", str(comparison.iterations))
-    yield from ("--alpha", str(comparison.alpha), "--seed", str(comparison.seed))
-    if comparison.pool:
-        yield "--pool"
-    if any(notice.code == "problems_left_out" for notice in comparison.pairing.notices):
-        yield "--common"
-
-
-def _gate_flags(criteria: Criteria) -> Iterator[str]:
-    defaults = vars(Criteria())
-    for name, value in vars(criteria).items():
-        if name == "no_worse":
-            yield from _spelled(name, [f"{k}:{margin}" for k, margin in value.items()])
-        elif name in ("k", "m"):
-            yield from (f"-{name}", str(value)) if name == "k" or value != defaults[name] else ()
-        elif name in ("min_gain", "test") or value != defaults[name]:
-            yield from _spelled(name, value)
-
-
-def _spelled(name: str, value: Any) -> list[str]:
-    flag = flag_of(name)
-    if isinstance(value, bool):
-        return [flag if value else "--raw" if name == "chat" else f"--no-{flag[2:]}"]
-    if isinstance(value, Mapping):
-        value = [f"{key}={json.dumps(each)}" for key, each in value.items()]
-    values = value if isinstance(value, list | tuple) else [value]
-    return [word for each in values for word in (flag, str(each))]
-
-
-def _without_secrets(options: Options) -> Options:
-    return replace(
-        options,
-        server=[address for url in options.server for address in _public_address(url)],
-        # What names no variable may be the key itself, given by mistake.
-        api_key_env=[name for name in options.api_key_env if not name or name in os.environ],
-        engine_options=without_secrets(options.engine_options),
-        request_fields=without_secrets(options.request_fields),
-    )
-
-
-def _public_address(url: str) -> Iterator[str]:
-    """Without a login or a query, any part of which may be a key."""
-    from passk_eval.models.server.endpoint import parse_url
-
-    with suppress(PasskError):  # A server that no source needed was never checked.
-        endpoint = parse_url(url)
-        yield str(endpoint) if "@" in url or endpoint.query else url
+    def shell_command(self) -> str:
+        """Every option that was in force is spelled out, so no configuration file has a say."""
+        sources: list[str] = []
+        flags: list[str] = []
+        for parameter in self.context.command.params:
+            name, value = parameter.name, self.context.params.get(parameter.name)
+            if parameter.param_type_name == "argument":
+                sources += [value] if isinstance(value, str) else value
+            elif name in _OF_THE_OUTPUT or hasattr(self.options, name):
+                continue
+            elif value is not None and value != parameter.default:
+                flags += spelled(name, value, min(parameter.opts, key=len))
+        # Without --resume, a server would be sampled anew.
+        options = replace(public_options(self.options), resume=bool(self.options.server) or None)
+        for side in SIDES:
+            own = dict(getattr(options, side))
+            if "resume" in own or "server" in own:
+                options = replace(options, **{side: own | {"resume": True}})  # type: ignore[arg-type]
+        for name, value in options.given().items():
+            flags += spelled(name, value)
+        flags.append("--no-config")
+        like_flags = any(source.startswith("-") for source in sources)
+        words = [*flags, "--", *sources] if like_flags else [*sources, *flags]
+        command = " ".join(map(_quoted, ["passk-eval", self.context.info_name, *words]))
+        return f"cd {_quoted(str(Path.cwd()))} &&\n{command}"
 
 
 def _quoted(word: str) -> str:
@@ -121,3 +91,51 @@ def _quoted(word: str) -> str:
         for byte in word.encode(errors="backslashreplace")
     )
     return f"$'{''.join(escaped)}'"
+
+
+def settings_section(blocks: Document) -> Section:
+    return Section("settings", "To reproduce it", blocks)
+
+
+def sides_section(comparison: Comparison) -> Section:
+    return settings_section([PageOnly(lambda: [_sides_table(comparison)])])
+
+
+def _sides_table(comparison: Comparison) -> Table:
+    facts = [fact for fact in dict.fromkeys(_facts(comparison)) if {*fact[1:]} - {"{}", "[]"}]
+    values = [x if x == y else f"base: {x}\ncandidate: {y}" for _, x, y in facts]
+    columns = [
+        Column("setting", [name for name, _, _ in facts], figures=False),
+        Column("of both sides", values, figures=False),
+    ]
+    return Table(columns, "The settings of both sides")
+
+
+def _facts(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
+    """Each fact once, with the benchmarks that it holds for unless it holds for all."""
+    pairing = comparison.pairing
+    labels = pairing.base.label, pairing.candidate.label
+    yield "source", *labels
+    origins = _side_by_side(pairing.base.provenance, pairing.candidate.provenance)
+    yield from (fact for fact in origins if fact[1:] != labels)
+    holders: dict[tuple[str, str, str], list[str]] = {}
+    for pair in pairing.benchmarks:
+        for fact in _side_by_side(pair.base.conditions, pair.candidate.conditions):
+            holders.setdefault(fact, []).append(pair.name)
+    for (name, base, candidate), benchmarks in holders.items():
+        everywhere = len(benchmarks) == len(pairing.benchmarks)
+        yield name if everywhere else f"{name} ({name_some(benchmarks, 10)})", base, candidate
+
+
+def _side_by_side(*sides: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
+    for name in dict.fromkeys(name for side in sides for name in side):
+        base, candidate = (_shown(side[name]) if name in side else "?" for side in sides)
+        yield in_words(name), base, candidate
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, Mapping) and value:
+        return "\n".join(f"{name}: {_shown(each)}" for name, each in value.items())
+    is_plain = isinstance(value, str) and value.strip() and "\n" not in value
+    text = value if is_plain else json.dumps(value, ensure_ascii=False, default=str)
+    return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "…"

@@ -1,11 +1,8 @@
 """Numbers as people read them: in points, and never p=0.000."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import fields
 
-from passk_eval.analysis.health import Shares, percent
 from passk_eval.evaluation import BenchmarkCounts
-from passk_eval.report.document import Column
 
 
 def points(fraction: float, decimals: int = 1) -> str:
@@ -29,6 +26,11 @@ def intervals(lows: Sequence[str], highs: Sequence[str]) -> list[str]:
     ]
 
 
+def unpadded(cell: str) -> str:
+    """For a format that aligns figures by itself."""
+    return " ".join(cell.split()).replace("[ ", "[")
+
+
 def p_value(p: float, alpha: float) -> str:
     if p < 0.001:
         return "<0.001" if alpha >= 0.001 else f"{p:.1e}"
@@ -44,7 +46,11 @@ def confidence(alpha: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def span(least: int, most: int) -> str:
+    return f"{least} to {most}" if most > least else str(least)
 
 
 def rounded(count: int) -> str:
@@ -61,21 +67,10 @@ def in_words(name: str) -> str:
 
 def sample_size(benchmarks: Sequence[BenchmarkCounts]) -> str:
     described = []
-    if full := [benchmark.n for benchmark in benchmarks if not benchmark.stop_rule]:
-        least, most = min(n.min() for n in full), max(n.max() for n in full)
-        described.append(f"n={least}" if least == most else f"n={least} to {most}")
+    full = [benchmark.n for benchmark in benchmarks if not benchmark.stop_rule]
+    if full:
+        described.append(f"n={span(min(n.min() for n in full), max(n.max() for n in full))}")
     for rule in dict.fromkeys(each.stop_rule for each in benchmarks if each.stop_rule):
         floor = f" (at least {rule.floor} samples)" if rule.floor else ""
         described.append(f"n={rule.planned_n} stopped at {rule.after} correct{floor}")
     return " or ".join(described)
-
-
-def health_columns(*sides: Sequence[Shares]) -> list[Column]:
-    """A column for each trait that any side knows; several sides share a cell."""
-    columns = []
-    for trait in fields(Shares):
-        rows = [[getattr(side, trait.name) for side in row] for row in zip(*sides, strict=True)]
-        if any(value is not None for row in rows for value in row):
-            cells = [" -> ".join("?" if x is None else percent(x) for x in row) for row in rows]
-            columns.append(Column(in_words(trait.name), cells))
-    return columns

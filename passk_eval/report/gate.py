@@ -1,42 +1,93 @@
-"""A gate's verdict, and its dry run, laid out for people."""
+"""A gate's verdict, laid out for people."""
 
-from typing import TYPE_CHECKING
-
-from passk_eval.analysis.gate import Cost, GateResult
-from passk_eval.progress import duration
+from passk_eval.analysis.gate import Check, Cost, GateResult
 from passk_eval.report import figures
-from passk_eval.report.comparison import evidence, health_table, names, question_sentence
-from passk_eval.report.document import Column, Document, Paragraph, Table, notes
+from passk_eval.report.changes import change_sentence, drops_phrase, only_calibrated_decides
+from passk_eval.report.charts import Chart, Dot, Line, Picture, count_axis, points_axis
+from passk_eval.report.command import sides_section
+from passk_eval.report.comparison import evidence, names, scope, title
+from passk_eval.report.document import (
+    Abreast,
+    Column,
+    Document,
+    PageOnly,
+    Paragraph,
+    Section,
+    Table,
+    Tone,
+    notes,
+)
+from passk_eval.report.names import renamed
+from passk_eval.report.soundness import health_section
 
-if TYPE_CHECKING:
-    from passk_eval.api.dry_run import DryRun
-
+_TONES: dict[str, Tone] = {"passed": "good", "unclear": "open", "failed": "bad"}
+_SHADES = {"passed": "band better", "failed": "band worse", "unclear": "band"}
 _CONCLUSIONS = {
-    "passed": "PASSED: {} meets every check.",
-    "unclear": "UNCLEAR: {} is not shown to meet every check, so it does not pass.",
-    "failed": "FAILED: {} is shown to miss a check.",
+    "passed": "PASSED: {} meets every check",
+    "unclear": "UNCLEAR: {} does not pass; it is not shown to meet every check",
+    "failed": "FAILED: {} is shown to miss a check",
 }
+_REMEDIES = {
+    "max-truncated": "Raise --max-tokens for both sides, or keep the base.",
+    "max-length-ratio": "Keep the base; `passk-eval lengths` shows what the extra tokens buy.",
+}
+_AFTER_A_DROP = "Keep the base; `passk-eval compare --html FILE` shows which problems were lost."
 
 
-def gate_document(result: GateResult) -> Document:
+def gate_document(result: GateResult, cost_sentence: str = "") -> Document:
     comparison = result.comparison
-    checks = [
-        f"{check.name} {check.status}: {check.reason} {check.advice or ''}".strip()
-        for check in result.checks
-    ]
-    caution = "Do not rerun until it passes: each try is another chance of a false pass."
-    return [
-        *(_games(result) if result.cost else evidence(comparison)),
-        Paragraph(question_sentence(comparison)),
-        *notes(comparison.warnings, (comparison.base, comparison.candidate)),
-        *(Paragraph(check, "item") for check in checks),
-        *([Paragraph(cost_sentence(result.cost))] if result.cost else []),
-        *([Paragraph(caution)] if result.status == "unclear" and not result.cost else []),
-        Paragraph(_CONCLUSIONS[result.status].format(names(comparison)[1]), "conclusion"),
-    ]
+    blocks = list(_games(result) if result.cost else evidence(comparison))
+    for check in result.checks:
+        reason = renamed(check.reason, [comparison.base, comparison.candidate])
+        text = f"{check.name} {check.status}: {reason} {check.advice or ''}"
+        blocks.append(Paragraph(text.strip(), "item", _TONES[check.status]))
+    if result.waived:
+        waived = ", ".join(result.waived)
+        blocks.append(Paragraph(f"Waived, so not ruled out as the cause: {waived}."))
+    if result.cost:
+        blocks.append(Paragraph(cost_sentence or _cost_sentence(result.cost)))
+    if not result.passed:
+        blocks.append(Paragraph(_next_step(result)))
+    return [*blocks, Paragraph(_conclusion(result), "conclusion", _TONES[result.status])]
 
 
-def cost_sentence(cost: Cost) -> str:
+def _conclusion(result: GateResult) -> str:
+    name = names(result.comparison)[1]
+    sentence = _CONCLUSIONS[result.status].format(name)
+    failed = {(each.benchmark, each.k) for each in result.checks if each.status == "failed"}
+    # On a lone benchmark, a failed check has said it all.
+    lone = len(result.comparison.pairing.benchmarks) == 1
+    drops = [drop for drop in result.worse if not (lone and (drop.benchmark, drop.k) in failed)]
+    if drops:
+        sentence += f", {'but' if result.passed else 'and'} is {drops_phrase(drops)}"
+    rows, alpha = result.comparison.overall, result.comparison.alpha
+    missed = [row for row in rows if only_calibrated_decides(row, alpha)]
+    if missed and result.status == "unclear":
+        return f"{sentence}. {change_sentence(name, missed, alpha)}"
+    return f"{sentence}."
+
+
+def _next_step(result: GateResult) -> str:
+    failed = [check for check in result.checks if check.status == "failed"]
+    if failed:
+        # A gain that is too small has lost no problems.
+        usual = _AFTER_A_DROP if failed[0].value < 0 else "Keep the base."
+        return (
+            "A check fails when its whole interval misses its limit, so more samples are "
+            f"unlikely to change this. {_REMEDIES.get(failed[0].name, usual)}"
+        )
+    step = "Keep the base, or follow the advice above once and accept its answer."
+    if result.ending == "too small":
+        step = "Keep the base, or lower --resolution to go on looking for a smaller gain."
+    elif result.ending:
+        step = "Keep the base, or run the same command with a larger --budget."
+    return (
+        f"A check passes only when its whole interval clears its limit. {step} "
+        "Trying other seeds or tests in search of a pass makes a false pass likely."
+    )
+
+
+def _cost_sentence(cost: Cost) -> str:
     """The saving is by the larger of what was used and what was drawn."""
     tokens = f" ({figures.rounded(cost.tokens)} tokens)" if cost.tokens else ""
     drawn = f"{cost.new_samples:,} were drawn now" if cost.new_samples else "all were stored"
@@ -48,79 +99,89 @@ def cost_sentence(cost: Cost) -> str:
     )
 
 
-def _games(result: GateResult) -> list[Paragraph | Table]:
+def _games(result: GateResult) -> Document:
+    """Games put most samples on hard problems, so their counts give no curves and no forgetting."""
     comparison, checks = result.comparison, [check for check in result.checks if check.k]
     decimals = figures.decimals_to_show(edge for x in checks for edge in (x.low, x.high))
     lows = [figures.signed(check.low, decimals) for check in checks]
     highs = [figures.signed(check.high, decimals) for check in checks]
     table = Table(
         [
-            Column("check", [check.name for check in checks], figures=False),
+            Column("check", [_label(check, result) for check in checks], figures=False),
             Column("k", [str(check.k) for check in checks]),
-            Column("games", [f"{check.games:,}" for check in checks]),
-            Column("samples", [f"{check.samples:,}" for check in checks]),
+            Column("games", [f"{check.games:,}" for check in checks], detail=True),
+            Column("samples", [f"{check.samples:,}" for check in checks], detail=True),
             Column("change", [figures.signed(check.value, decimals) for check in checks]),
             Column(
                 f"{figures.confidence(comparison.alpha)} interval", figures.intervals(lows, highs)
             ),
             Column("status", [check.status for check in checks], figures=False),
-        ]
+        ],
+        "The checks, in points",
     )
     row = comparison.rows[0]
-    scope = f"{figures.counted(row.problems, 'problem')}, {row.benchmark}"
+    problems = f"{figures.counted(row.problems, 'problem')}, {row.benchmark}"
     return [
-        Paragraph(" -> ".join(names(comparison)), "title"),
-        Paragraph(f"{scope}; sequential test"),
+        title(comparison),
+        Paragraph(f"{problems}; sequential test"),
         table,
-        *health_table(comparison),
-        Paragraph(
-            f"Shares are of the first samples of {max(x.games or 0 for x in checks):,} games. "
-            "Quote the interval: a test that stops once it is clear tends to overstate the change."
-        ),
+        Section("games", "The interval over the games", [PageOnly(lambda: _traces(result))]),
+        health_section(comparison),
+        sides_section(comparison),
+        Paragraph("Quote the interval: a test that stops early tends to overstate the change."),
+        scope(comparison),
+        *notes(comparison.warnings, [comparison.base, comparison.candidate]),
     ]
 
 
-def dry_run_document(run: "DryRun") -> Document:
-    sides = run.sides
-    columns = [
-        Column("source", [side.source for side in sides], figures=False),
-        Column("stored", [f"{side.stored_samples:,}" for side in sides]),
-    ]
-    if run.test != "sequential":
-        columns.append(Column("to draw", [f"{side.new_samples:,}" for side in sides]))
-    for header, values in (
-        ("tokens a sample", [side.tokens_per_sample for side in sides]),
-        ("tokens/s", [side.tokens_per_second for side in sides]),
-    ):
-        if any(values):
-            columns.append(Column(header, [f"{each:,.0f}" if each else "?" for each in values]))
-    return [
-        Paragraph(f"Dry run of the gate, {run.test} test", "title"),
-        Table(columns),
-        *map(Paragraph, _still_to_pay(run)),
-        *notes(run.warnings),
-        Paragraph("No verdict: nothing was refused, sampled or written.", "conclusion"),
-    ]
+def _label(check: Check, result: GateResult) -> str:
+    overall = result.checks[0].benchmark
+    return check.name if check.benchmark == overall else f"{check.name} on {check.benchmark}"
 
 
-def _still_to_pay(run: "DryRun") -> list[str]:
-    if not run.new_samples:
-        return ["The stored samples are enough: the gate would draw none."]
-    bound = "up to about " if run.test == "sequential" else "at most " * run.at_most
-    tokens = f"at most {figures.rounded(run.most_new_tokens)} tokens by the token budget"
-    if run.new_tokens is not None:
-        tokens = f"about {figures.rounded(run.new_tokens)} tokens at the stored samples' lengths"
-    if run.hours is not None:
-        speed = "the given speed" if run.tokens_per_second else "the measured speed"
-        time = f"That is about {duration(3600 * run.hours)} at {speed}, without model loads."
-    elif run.most_hours is not None:
-        time = f"That is at most {duration(3600 * run.most_hours)}, without model loads."
-    else:
-        time = "No stored run has a measured speed. For the hours, give --tokens-per-second."
-    lines = [f"Still to pay: {bound}{run.new_samples:,} samples, which is {tokens}. {time}"]
-    if run.test == "sequential":
-        lines.append(
-            "That is the rest of the budget, which the last round's games can overrun. A clear "
-            "gain takes far less: `passk-eval plan` says how much."
+def _traces(result: GateResult) -> Document:
+    interval = f"{figures.confidence(result.comparison.alpha)} interval"
+    pictures = []
+    for check in result.checks:
+        if check.trace:
+            ending = f"{check.status} after {figures.counted(check.games or 0, 'game')}"
+            picture = Picture(
+                [_trace(check)],
+                legend=[(_SHADES[check.status], interval), ("threshold", "threshold")],
+                name=f"{_label(check, result)} at pass@{check.k}",
+                findings=[(f"status {_TONES[check.status]}", ending)],
+            )
+            pictures.append([picture])
+    if not pictures:
+        return [Paragraph("The budget ended before any game did.")]
+    meaning = (
+        "In a game, each side gets up to k tries at one problem, drawn at random. A check passes "
+        "once its interval lies above the threshold, and fails once it lies below. The interval "
+        "holds at every game at once; the first ones may be wider than the chart."
+    )
+    return [Paragraph(meaning), Abreast(pictures, are_panels=True)]
+
+
+def _trace(check: Check) -> Chart:
+    """The first intervals span everything, so the chart is cut to a few times the last."""
+    room = check.high - check.low
+    least = max(-1.0, min(check.low, check.threshold) - room)
+    most = min(1.0, max(check.high, check.threshold) + room)
+    change = points_axis(f"change in pass@{check.k}, points", [least, most], signed=True)
+    (least, _), (most, _) = change.ticks[0], change.ticks[-1]
+    last = check.trace[-1][0]
+    description = f"The interval of {check.name} over the games, and its threshold"
+    chart = Chart(description, count_axis("games", last), change, 420, 290)
+    highs = [(games, min(most, max(least, high))) for games, _, _, high in check.trace]
+    lows = [(games, min(most, max(least, low))) for games, _, low, _ in check.trace]
+    outline = [(0, most), *highs, *reversed(lows), (0, least)]
+    chart.lines.append(Line(outline, _SHADES[check.status]))
+    chart.lines.append(Line([(0, check.threshold), (last, check.threshold)], "line threshold"))
+    # The last, and a few before it, tell their figures.
+    for games, samples, low, high in check.trace[::-8]:
+        tip = (
+            f"After {figures.counted(games, 'game')} and {figures.counted(samples, 'sample')}: "
+            f"[{figures.signed(low)}, {figures.signed(high)}]"
         )
-    return lines
+        chart.dots += [Dot(games, y, "edge", tip) for y in (low, high) if least <= y <= most]
+    return chart

@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from passk_eval.analysis.health import percent
 from passk_eval.analysis.lengths import BudgetRow, LengthRow, Lengths
 from passk_eval.report import figures
-from passk_eval.report.changes import WORDS, change_columns, listing, opening
+from passk_eval.report.changes import WORDS, change_columns, listing, opening, score_columns
 from passk_eval.report.document import Column, Document, Paragraph, Table, names_column, notes
-from passk_eval.report.latex_table import escaped, latex_table
 from passk_eval.report.names import short_names
+from passk_eval.selection import percent
 
-ASSUMPTION = (
+_ASSUMPTION = (
     "A sample that ran past a budget counts as wrong, even if it had given its answer by then, "
     "and the model is taken to write the same whatever the budget."
 )
@@ -21,46 +20,35 @@ def lengths_document(lengths: Lengths) -> Document:
     base, candidate = short_names([lengths.base, lengths.candidate])
     counts = [each.counts for side in lengths.sides for each in side]
     problems = figures.counted(sum(len(each.counts.ids) for each in lengths.sides[0]), "problem")
-    findings = [_length_sentence(lengths.lengths[-1], base, candidate)]
+    findings = [_length_sentence(lengths.lengths[-1], base, candidate, lengths.unit)]
     findings += (
-        _budget_sentence(list(rows)) for _, rows in groupby(lengths.overall, lambda x: x.k)
+        _budget_sentence(list(rows), lengths.unit)
+        for _, rows in groupby(lengths.overall, lambda x: x.k)
     )
     return [
         Paragraph(f"{base} -> {candidate}", "title"),
         Paragraph(f"{problems}, {figures.sample_size(counts)}; calibrated test"),
         _lengths_table(lengths),
         _budgets_table(lengths),
-        Paragraph(f"{ASSUMPTION} Each budget is a test of its own, with no correction."),
+        Paragraph(f"{_ASSUMPTION} Each budget is a test of its own, with no correction."),
         *notes(lengths.warnings, [lengths.base, lengths.candidate]),
         Paragraph(" ".join(findings), "conclusion"),
     ]
 
 
-def lengths_latex(lengths: Lengths) -> str:
-    columns = _budgets_table(lengths).columns
-    body = [list(map(_typeset, row)) for row in zip(*(x.cells for x in columns), strict=True)]
-    base, candidate = map(escaped, short_names([lengths.base, lengths.candidate]))
-    caption = rf"{candidate} against {base}, by token budget (\%). {ASSUMPTION}"
-    return latex_table([escaped(column.header) for column in columns], body, caption)
-
-
-def _typeset(cell: str) -> str:
-    return escaped(" ".join(cell.split()).replace("[ ", "[").replace("-", "−"))
-
-
-def _length_sentence(row: LengthRow, base: str, candidate: str) -> str:
+def _length_sentence(row: LengthRow, base: str, candidate: str, unit: str) -> str:
     return (
-        f"{opening(row.benchmark)}{candidate} writes {row.candidate_tokens:,.0f} tokens a sample "
+        f"{opening(row.benchmark)}{candidate} writes {row.candidate_tokens:,.0f} {unit} a sample "
         f"and {base} {row.base_tokens:,.0f} ({_growth(row)})."
     )
 
 
-def _budget_sentence(rows: Sequence[BudgetRow]) -> str:
+def _budget_sentence(rows: Sequence[BudgetRow], unit: str) -> str:
     """Of one k. The last row is that of the samples in full."""
     parts = []
     for verdict, same in groupby(rows[:-1], lambda row: row.verdict):
         first, *rest = (f"{row.budget:,}" for row in same)
-        parts.append(f"{WORDS[verdict]} at {' to '.join([first, *rest[-1:]])} tokens")
+        parts.append(f"{WORDS[verdict]} at {' to '.join([first, *rest[-1:]])} {unit}")
     parts.append(f"{WORDS[rows[-1].verdict]} in full")
     return f"Its pass@{rows[0].k} is {listing(parts)}."
 
@@ -78,7 +66,7 @@ def _lengths_table(lengths: Lengths) -> Table:
     ends = [signed(row.tokens_low) for row in rows], [signed(row.tokens_high) for row in rows]
     return Table(
         [
-            Column("mean tokens", [row.benchmark for row in rows], figures=False),
+            Column(f"mean {lengths.unit}", [row.benchmark for row in rows], figures=False),
             Column("base", [f"{row.base_tokens:,.1f}" for row in rows]),
             Column("cand.", [f"{row.candidate_tokens:,.1f}" for row in rows]),
             Column("change", [signed(row.tokens_difference) for row in rows]),
@@ -88,6 +76,7 @@ def _lengths_table(lengths: Lengths) -> Table:
 
 
 def _budgets_table(lengths: Lengths) -> Table:
+    base, candidate = short_names([lengths.base, lengths.candidate])
     rows = lengths.overall
     over = [f"{percent(x.base_over)}/{percent(x.candidate_over)}" if x.budget else "" for x in rows]
     return Table(
@@ -95,8 +84,8 @@ def _budgets_table(lengths: Lengths) -> Table:
             names_column(rows[0].benchmark, [f"pass@{row.k}" for row in rows]),
             Column("budget", [f"{row.budget:,}" if row.budget else "full" for row in rows]),
             Column("too long", over),
-            Column("base", [figures.points(row.base) for row in rows]),
-            Column("cand.", [figures.points(row.candidate) for row in rows]),
+            *score_columns(rows),
             *change_columns(rows, lengths.alpha),
-        ]
+        ],
+        f"{candidate} against {base}, by budget in {lengths.unit} (%). {_ASSUMPTION}",
     )

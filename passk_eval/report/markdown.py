@@ -2,23 +2,28 @@
 
 import re
 
-from passk_eval.report.document import Document, Paragraph, Table
-from passk_eval.report.text import one_line
+from passk_eval.report.document import Document, Marks, Table, text_blocks
+from passk_eval.report.figures import unpadded
+from passk_eval.report.text import one_line, printable
 
 _MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
 _NUMBERED = re.compile(r"^(\d+)([.)])(?= )")
 _AUTOLINK = re.compile(r"(?<=:)(?=//)|(?<=www)(?=\.)|(?<=(?<!\w)@)(?=\w)|(?<=@)(?=[\w-]+\.[a-z])")
-_FRAMES = {"title": "### {}", "conclusion": "**{}**", "item": "- {}", "note": "> {}", "plain": "{}"}
+_COMMAND = re.compile(r"\\`((?:passk-eval |-)[\w ./=:-]+)\\`")
+_FRAMES = {"title": "### {}", "conclusion": "**{}**", "item": "- {}", "note": "> {}"}
+_MARKS = Marks("**%s**", r"\*", "†", "The highest score is bold; * and †")
 
 
 def markdown_text(document: Document) -> str:
-    blocks = [
-        _FRAMES[block.role].format(escaped(block.text))
-        if isinstance(block, Paragraph)
-        else _table(block)
-        for block in document
-    ]
-    return "\n\n".join(blocks) + "\n"
+    texts = []
+    for block in text_blocks(document, _MARKS):
+        if isinstance(block, Table):
+            texts.append(_table(block))
+        elif block.role == "quote":
+            texts.append(_fenced(block.text))
+        else:
+            texts.append(_FRAMES.get(block.role, "{}").format(_with_commands(block.text)))
+    return "\n\n".join(texts) + "\n"
 
 
 def escaped(text: str) -> str:
@@ -28,17 +33,23 @@ def escaped(text: str) -> str:
     return _AUTOLINK.sub("&#8203;", re.sub("(?<!-)>", "&gt;", text))
 
 
+def _with_commands(text: str) -> str:
+    """Our own commands and flags stay in their backticks, as code."""
+    return _COMMAND.sub(r"`\1`", escaped(text))
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * (3 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}\n{printable(text)}\n{fence}"
+
+
 def _table(table: Table) -> str:
     columns = [
         [
             escaped(column.header),
             "---:" if column.figures else ":---",
-            *(_figure(cell) if column.figures else escaped(cell) for cell in column.cells),
+            *(unpadded(cell) if column.figures else escaped(cell) for cell in column.cells),
         ]
         for column in table.columns
     ]
     return "\n".join(f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))
-
-
-def _figure(cell: str) -> str:
-    return " ".join(cell.split()).replace("[ ", "[")

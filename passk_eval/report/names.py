@@ -1,7 +1,10 @@
-"""Short names for sources, in tables, sentences and figures."""
+"""Short names for sources, and warnings reworded to use them and to say each thing once."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+
+from passk_eval.errors import name_some
+from passk_eval.notices import Notice
 
 _ENDING = re.compile(r"(?i)(?:\.(?:jsonl?|[ct]sv|parquet|eval|gz|zst|ckpt|pth?|bin|safetensors))+$")
 # What trainers and other tools call their output, whichever model it is.
@@ -11,6 +14,7 @@ _STOCK = re.compile(
 )
 _WORD = re.compile(r"(?<!\d)[^\W\d_]")
 """A letter that is not part of a number, as those of 7B and 1e-5 are."""
+_SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
 
 
 def short_names(labels: Sequence[str]) -> list[str]:
@@ -43,3 +47,53 @@ def _name(path: list[str], depth: int) -> str | None:
     """The last `depth` parts, and as many more as it takes to hold a word."""
     tails = ("/".join(path[start:]) for start in range(max(0, len(path) - depth), -1, -1))
     return next(filter(_WORD.search, tails), None)
+
+
+def messages(notices: Iterable[Notice], labels: Sequence[str] = ()) -> list[str]:
+    """One for each kind of warning."""
+    by_code: dict[str, list[str]] = {}
+    for notice in notices:
+        by_code.setdefault(notice.code, []).append(renamed(notice.message, labels))
+    names = list(dict.fromkeys(short_names(labels)))
+    return [_without_repeats(_joined(texts, names)) for texts in by_code.values()]
+
+
+def renamed(text: str, labels: Sequence[str]) -> str:
+    short = dict(zip(labels, short_names(labels), strict=True))
+    return _naming(labels).sub(lambda found: short.get(found[0], found[0]), text)
+
+
+def _naming(labels: Sequence[str]) -> re.Pattern[str]:
+    """A label as a whole word. A quoted command matches as one piece, since it needs its paths."""
+    words = "|".join(map(re.escape, sorted(filter(None, labels), key=len, reverse=True)))
+    return re.compile(rf"`[^`]*`|(?<![^\s(])(?:{words or '(?!)'})(?![\w/@-]|\.\w)")
+
+
+def _joined(texts: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Texts that differ only in the source that they name become one."""
+    about: dict[tuple[str, ...], list[str]] = {}
+    for text in dict.fromkeys(texts):
+        found = next((x for x in _naming(names).finditer(text) if x[0] in names), None)
+        frame: tuple[str, ...] = (text[: found.start()], text[found.end() :]) if found else (text,)
+        about.setdefault(frame, []).append(found[0] if found else "")
+    joined = []
+    for frame, sources in about.items():
+        subject = sources[0]
+        if len(sources) > 1:
+            everyone = "side" if len(names) == 2 else "source"
+            whom = everyone if len(sources) == len(names) else f"of {name_some(sources)}"
+            subject = f"{'each' if frame[0] else 'Each'} {whom}"
+        joined.append(subject.join(frame))
+    return joined
+
+
+def _without_repeats(texts: Sequence[str]) -> str:
+    """A remedy that several share stands once, after the last of them."""
+    sentences = [sentence for text in texts for sentence in _SENTENCE_END.split(text)]
+    return " ".join(reversed(dict.fromkeys(reversed(sentences))))
+
+
+def slice_names(names: Sequence[str]) -> tuple[str, list[str]]:
+    """The column, and each slice's value."""
+    parts = [name.partition("=") for name in names]
+    return parts[0][0], [value or "(none)" for _, _, value in parts]

@@ -1,55 +1,251 @@
-"""Writing a result to standard output in the format that was asked for."""
+"""Writing a result in every format that was asked for."""
 
+import csv
+import io
+import json
 import logging
 import os
+import struct
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
-from passk_eval.notices import Notice
-from passk_eval.report.data import json_text
+from passk_eval.analysis.changes import with_largest_k
+from passk_eval.analysis.comparison import Comparison
+from passk_eval.analysis.gate import GateResult
+from passk_eval.analysis.pick import Pick
+from passk_eval.analysis.result import records
+from passk_eval.analysis.scores import Scores, for_people
+from passk_eval.analysis.study import Study
+from passk_eval.analysis.watch import WatchResult
+from passk_eval.checks import source_notices
+from passk_eval.checks.problems import digests_of
+from passk_eval.errors import PasskError
+from passk_eval.evaluation import EXPORTED_HEALTH, UNNAMED_BENCHMARK, Drawing, Evaluation
+from passk_eval.notices import Effect, Notice
+from passk_eval.report.command import Invocation
 from passk_eval.report.document import Document
+from passk_eval.report.latex import latex_text
 from passk_eval.report.markdown import markdown_text
-from passk_eval.report.spreadsheet import csv_text
+from passk_eval.report.notebook import document_of
+from passk_eval.report.plots import write_plot
+from passk_eval.report.saving import add_to_job_summary, write_page
 from passk_eval.report.terminal import for_stdout
+from passk_eval.report.text import one_line
 
 logger = logging.getLogger(__name__)
+
+_WITHOUT_WARNINGS = ("csv", "latex", "counts")
+_VERDICTS = (Comparison, GateResult, Study, WatchResult)
+
+Scalars = tuple[int, float, Mapping[str, float]]
+"""A step, its time, and values by tag."""
+
+_CASTAGNOLI = 0x82F63B78
 
 
 def write_result(
     format: str,
-    result: object,
+    result: Any,
     *,
-    document: Document,
-    rows: Sequence[Any],
-    warnings: Sequence[Notice],
-    other_formats: Mapping[str, Callable[[], str]] | None = None,
+    document: Document | None = None,
+    rows: Sequence[Any] | None = None,
+    warnings: Sequence[Notice] | None = None,
+    html: Path | None = None,
+    plot: Path | None = None,
+    invocation: Invocation | None = None,
 ) -> None:
-    """A format with no room for warnings sends them to standard error."""
-    whole: dict[str, Callable[[], str]] = {
+    """A public result brings its own document, rows for CSV and warnings; another gives them here.
+
+    `invocation` puts the command that reproduces the result on its page.
+    """
+    shown = result
+    if html or plot or format in ("table", "markdown", "latex") or isinstance(result, _VERDICTS):
+        shown = _for_people(result)
+        document = document or document_of(shown)
+    document = document or []
+    texts = {
         "table": lambda: for_stdout(document),
         "markdown": lambda: markdown_text(document),
+        "latex": lambda: latex_text(shown, document),
         "json": lambda: json_text(result),
+        "csv": lambda: csv_text(_csv_rows(result) if rows is None else rows),
+        "counts": lambda: counts_text(result.evaluations),
     }
-    bare = {"csv": lambda: csv_text(rows), **(other_formats or {})}
-    text = (whole | bare)[format]()
     encoding = sys.stdout.encoding or "utf-8"
-    sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
+    sys.stdout.write(texts[format]().encode(encoding, "backslashreplace").decode(encoding))
     sys.stdout.flush()
-    if format in bare:
-        for notice in warnings:
+    if format in _WITHOUT_WARNINGS:
+        warned = result.comparison if isinstance(result, GateResult) else result
+        for notice in warned.warnings if warnings is None else warnings:
             logger.info("Note: %s", notice.message)
+    if html:
+        write_page(invocation.added_to(document) if invocation else document, html)
+    if plot:
+        write_plot(shown, plot)
+    # Last, since a file that cannot be written still makes the command fail.
+    if isinstance(result, _VERDICTS):
+        add_to_job_summary(document)
 
 
-def add_to_job_summary(document: Document) -> None:
-    """In GitHub Actions, show the result on the run's page too."""
-    path = os.environ.get("GITHUB_STEP_SUMMARY")
-    if not path:
-        return
+def _for_people(result: Any) -> Any:
+    """Where n is too small for the default k, people get the largest k that is possible."""
+    if isinstance(result, Comparison):
+        return with_largest_k(result)
+    if isinstance(result, Scores):
+        return for_people(result)
+    return result
+
+
+def _csv_rows(result: Any) -> Sequence[Any]:
+    if isinstance(result, Pick):
+        return result.ranking
+    if isinstance(result, GateResult):
+        return result.checks
+    if isinstance(result, Comparison) and result.curve:
+        return result.curve.points
+    return [*getattr(result, "slices", ()), *result.rows]
+
+
+def json_text(result: object) -> str:
+    if isinstance(result, GateResult):
+        own = {name: value for name, value in _public_fields(result).items() if value is not None}
+        del own["comparison"]
+        verdict = {"passed": result.passed, "status": result.status}
+        result = verdict | own | _public_fields(result.comparison)
+    return json.dumps(result, default=_public_fields, indent=2, allow_nan=False) + "\n"
+
+
+def _public_fields(result: Any) -> dict[str, Any]:
+    """Fields that are kept out of the repr hold the data behind a result, not the result."""
+    if not is_dataclass(result):
+        raise TypeError(f"{type(result).__name__} has no JSON form")
+    return {field.name: getattr(result, field.name) for field in fields(result) if field.repr}
+
+
+def csv_text(rows: Iterable[Any]) -> str:
+    flat = records(rows)
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows(flat[:1])
+    writer.writerows([_inert(value) for value in record.values()] for record in flat)
+    return text.getvalue()
+
+
+def _inert(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    if isinstance(value, dict | list | tuple):
+        value = json.dumps(value, ensure_ascii=False)
+    if not isinstance(value, str):
+        return value
+    text = one_line(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _is_exported(notice: Notice) -> bool:
+    """Not one that depends on the -b of this command."""
+    return notice.effect in (Effect.REFUSES, Effect.MISMATCH) or notice.kind.retest is not None
+
+
+def counts_text(evaluations: tuple[Evaluation, ...]) -> str:
+    """JSON Lines that any command reads back. A stopping rule and the problem's digests travel in
+    every row; the conditions, and any warnings that matter to a gate, in a benchmark's first."""
+    if len(evaluations) != 1:
+        raise PasskError("--format counts writes one source. Run it once for each.")
+    lines = []
+    (evaluation,) = evaluations
+    for benchmark in evaluation.benchmarks:
+        faults = [x for x in source_notices(evaluation, [benchmark]) if _is_exported(x)]
+        named = {} if benchmark.name == UNNAMED_BENCHMARK else {"benchmark": benchmark.name}
+        health = {name: getattr(benchmark.health, name) for name in EXPORTED_HEALTH}
+        known = {name: counts for name, counts in health.items() if counts is not None}
+        rule: Mapping[str, int] = {}
+        stop = benchmark.stop_rule
+        if stop:
+            rule = {
+                "stop_after": stop.after,
+                "planned_n": stop.planned_n,
+                "min_samples": stop.floor,
+            }
+        for index, (id, digests) in enumerate(
+            zip(benchmark.ids, digests_of(benchmark), strict=True)
+        ):
+            row = {**named, "id": id, "n": int(benchmark.n[index]), "c": int(benchmark.c[index])}
+            if benchmark.texts and not benchmark.natural_ids:
+                # A made-up id says nothing, so the text must go along to check the pairing.
+                row["problem"] = benchmark.texts[index]
+            if benchmark.conditions and not index:
+                row["conditions"] = benchmark.conditions
+            if faults and not index:
+                row["warnings"] = list(map(asdict, faults))
+            if benchmark.drawing != Drawing() and not index:
+                row["drawing"] = asdict(benchmark.drawing)
+            if known:
+                row["health"] = {name: int(counts[index]) for name, counts in known.items()}
+            if digests:
+                row["digests"] = {"origin": benchmark.origin, **digests}
+            lines.append(json.dumps({**row, **rule}) + "\n")
+    return "".join(lines)
+
+
+def write_events(folder: Path, steps: Sequence[Scalars]) -> None:
+    """TensorBoard's event file, which W&B reads too. Writing it takes neither package.
+
+    Given all steps so far, it adds what the file lacks, so a restart logs none twice.
+    """
+    # Of the message Event: 1 is the time, 2 the step, 3 the version and 5 a Summary of Values.
+    first_time = steps[0][1]
+    events = [b"\x09" + struct.pack("<d", first_time) + _field(3, b"brain.Event:2")]
+    for step, time, scalars in steps:
+        values = [
+            _field(1, tag.encode()) + b"\x15" + struct.pack("<f", value)
+            for tag, value in scalars.items()
+        ]
+        summary = _field(5, b"".join(_field(1, value) for value in values))
+        events.append(b"\x09" + struct.pack("<d", time) + b"\x10" + _varint(step) + summary)
+    content = b"".join(_checked(struct.pack("<Q", len(x))) + _checked(x) for x in events)
     try:
-        with Path(path).open("a", encoding="utf-8") as summary:
-            summary.write(markdown_text(document) + "\n")
+        with (folder / f"events.out.tfevents.{first_time:.0f}.passk-eval").open("a+b") as file:
+            file.seek(0)
+            if not content.startswith(file.read()):
+                file.truncate(0)
+            file.write(content[file.seek(0, os.SEEK_END) :])
     except OSError as error:
-        # The verdict stands without its copy.
-        logger.info("Note: GITHUB_STEP_SUMMARY (%s) cannot be written: %s.", path, error.strerror)
+        raise _unwritable(folder, error.strerror) from error
+
+
+def prepare_events(folder: Path) -> None:
+    """Before the first step has been sampled."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise _unwritable(folder, error.strerror) from error
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise _unwritable(folder, "it is read-only")
+
+
+def _unwritable(folder: Path, cause: str | None) -> PasskError:
+    return PasskError(f"--tensorboard {folder} cannot be written: {cause}. Give another folder.")
+
+
+def _field(number: int, content: bytes) -> bytes:
+    return bytes([number << 3 | 2]) + _varint(len(content)) + content
+
+
+def _varint(number: int) -> bytes:
+    if number < 128:
+        return bytes([number])
+    return bytes([number & 127 | 128]) + _varint(number >> 7)
+
+
+def _checked(content: bytes) -> bytes:
+    """Followed by its CRC-32C, masked as in a TFRecord."""
+    crc = 0xFFFFFFFF
+    for byte in content:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ _CASTAGNOLI * (crc & 1)
+    crc ^= 0xFFFFFFFF
+    return content + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)

@@ -2,10 +2,10 @@
 
 import math
 
-from passk_eval.analysis.plan import GROWTH, Plan
-from passk_eval.analysis.selection import AVERAGE
+from passk_eval.analysis.power import GROWTH, Plan
 from passk_eval.report import figures
 from passk_eval.report.document import Column, Document, Paragraph, Table, names_column, notes
+from passk_eval.selection import AVERAGE
 
 _NO_ROOM = "no room"
 _HELPS = {

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 
 from passk_eval.analysis.scores import ScoreRow, Scores, for_people
-from passk_eval.analysis.selection import AVERAGE
-from passk_eval.analysis.steps import trainings
 from passk_eval.report import figures
 from passk_eval.report.changes import listing, opening
 from passk_eval.report.document import Column, Document, Paragraph, Table, notes
-from passk_eval.report.names import short_names
+from passk_eval.report.names import short_names, slice_names
+from passk_eval.report.soundness import health_columns
+from passk_eval.selection import AVERAGE
+from passk_eval.steps import trainings
 
 
 def scores_document(scores: Scores) -> Document:
@@ -29,15 +30,23 @@ def scores_document(scores: Scores) -> Document:
         for name in sorted(names, key=AVERAGE.__eq__):
             rows = [row for row in scores.rows if row.benchmark == name]
             blocks.append(_table(name, [short[row.source] for row in rows], rows))
+    for label in labels:
+        rows = [row for row in scores.slices if row.source == label]
+        if rows:
+            column, values = slice_names([row.benchmark for row in rows])
+            header = column if len(labels) == 1 else f"{short[label]}: {column}"
+            blocks.append(_table(header, values, rows))
+    if scores.slices:
+        blocks.append(Paragraph("The slices' intervals are widened, to hold for all at once."))
     meaning = (
         f"The {figures.confidence(scores.alpha)} intervals are for new problems like these. "
         "To tell two sources apart, use `passk-eval compare`, which pairs them."
     )
-    conclusions = [
-        Paragraph(_best_sentence(best, short), "conclusion")
-        for run in trainings(scores.evaluations).values()
-        if (best := [row for row in scores.best if row.source in run.values()])
-    ]
+    conclusions = []
+    for run in trainings(scores.evaluations).values():
+        best = [row for row in scores.best if row.source in run.values()]
+        if best:
+            conclusions.append(Paragraph(_best_sentence(best, short), "conclusion"))
     return [*blocks, Paragraph(meaning), *notes(scores.warnings, labels), *conclusions]
 
 
@@ -65,4 +74,4 @@ def _table(header: str, names: Sequence[str], rows: Sequence[ScoreRow]) -> Table
         )
         cells = [f"{figures.points(x.estimate)} {y}" for x, y in zip(same, intervals, strict=True)]
         columns.append(Column(measure, cells))
-    return Table([*columns, *figures.health_columns([row.health for row in rows[::step]])])
+    return Table([*columns, *health_columns([row.health for row in rows[::step]])])

@@ -8,37 +8,60 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
-from passk_eval.report.document import Column, Document, Paragraph, Table
-from passk_eval.report.text import one_line
+from passk_eval.report.document import Column, Document, Marks, Paragraph, Table, text_blocks
+from passk_eval.report.text import one_line, printable
 
 _BOLD, _GREEN, _RED, _YELLOW = "1", "32", "31", "33"
 _ROLE_STYLES = {"title": _BOLD, "conclusion": _BOLD, "note": _YELLOW}
+_TONE_STYLES = {("conclusion", "good"): f"1;{_GREEN}", ("conclusion", "bad"): f"1;{_RED}"}
 _WORD_STYLES = {"better": _GREEN, "worse": _RED}
 _PROSE_WIDTH = 100
+_GUTTER = "  | "
+_WITHOUT_A_GAP = {("title", "plain"), ("plain", "plain"), ("item", "item"), ("note", "note")}
+PLAIN_MARKS = Marks("[%s]", "*", "!", "[ ] marks the highest score; * and !")
+
+
+def stdout_width() -> int:
+    return max(40, shutil.get_terminal_size().columns) if sys.stdout.isatty() else 80
 
 
 def for_stdout(document: Document) -> str:
-    if not sys.stdout.isatty():
-        return terminal_text(document)
-    colour = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    return terminal_text(document, max(40, shutil.get_terminal_size().columns), colour)
+    screen = sys.stdout.isatty()
+    colour = screen and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return terminal_text(document, stdout_width(), colour=colour, wrap_quotes=screen)
 
 
-def terminal_text(document: Document, width: int = 80, colour: bool = False) -> str:
+def terminal_text(
+    document: Document, width: int = 80, *, colour: bool = False, wrap_quotes: bool = False
+) -> str:
     lines: list[str] = []
     previous = None
-    for block in document:
+    for block in text_blocks(document, PLAIN_MARKS):
         kind = block.role if isinstance(block, Paragraph) else "table"
-        follows_on = (previous, kind) in {("title", "plain"), ("plain", "plain"), ("item", "item")}
-        if lines and not follows_on and (previous, kind) != ("note", "note"):
+        if lines and kind != "quote" and (previous, kind) not in _WITHOUT_A_GAP:
             lines.append("")
         if isinstance(block, Table):
             lines += _table(block, width, colour)
+        elif kind == "quote":
+            lines += _quoted(block.text, width if wrap_quotes else None)
         else:
-            style = _ROLE_STYLES.get(block.role) if colour else None
+            style = _TONE_STYLES.get((block.role, block.tone), _ROLE_STYLES.get(block.role))
+            style = style if colour else None
             lines += [_styled(line, style) for line in _wrapped(block, min(width, _PROSE_WIDTH))]
         previous = kind
     return "\n".join(lines) + "\n"
+
+
+def _quoted(text: str, width: int | None) -> list[str]:
+    """Behind a gutter, so that no line of it can pass for one of ours."""
+    lines = printable(text.replace("\r\n", "\n")).expandtabs(4).split("\n")
+    if width:
+        from rich.console import Console
+        from rich.text import Text
+
+        console, room = Console(), width - len(_GUTTER)
+        lines = [part.plain for line in lines for part in Text(line).wrap(console, room)]
+    return [f"{_GUTTER}{line}".rstrip() for line in lines]
 
 
 def _wrapped(paragraph: Paragraph, width: int) -> list[str]:
@@ -46,8 +69,8 @@ def _wrapped(paragraph: Paragraph, width: int) -> list[str]:
     return textwrap.wrap(
         one_line(paragraph.text),
         width,
-        initial_indent="- " * (paragraph.role == "item"),
-        subsequent_indent="  " * (paragraph.role in ("item", "note")),
+        initial_indent="- " if paragraph.role == "item" else "",
+        subsequent_indent="  " if paragraph.role in ("item", "note") else "",
         break_long_words=False,
         break_on_hyphens=False,
     )

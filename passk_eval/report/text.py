@@ -14,3 +14,8 @@ def printable(text: str) -> str:
 def one_line(text: str) -> str:
     """`printable`, for a table cell."""
     return printable(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def shortened(name: str, most: int = 36) -> str:
+    name = one_line(name)
+    return name if len(name) <= most else f"{name[: most // 3]}…{name[most // 3 + 1 - most :]}"

@@ -15,11 +15,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from passk_eval.digest import digest
-from passk_eval.grading.grade import Grade, runs_programs
+from passk_eval.grading.grade import Grade
 from passk_eval.problems.benchmark import Problem
-from passk_eval.runs import parquet
-from passk_eval.runs.disk import replacing
-from passk_eval.runs.samples import Part, StoredSample, list_parts
+from passk_eval.runs import older
+from passk_eval.runs.disk import (
+    WRITING,
+    Damaged,
+    arrow_table,
+    open_parquet,
+    replacing,
+)
+from passk_eval.runs.samples import Part, StoredSample, list_parts, part_path
+from passk_eval.samples.table import finish_of
 
 log = logging.getLogger(__name__)
 
@@ -37,12 +44,12 @@ SCHEMA = pa.schema(
         "tokens": pa.int32(),
         "response_crc": pa.uint32(),
         "gold_digest": pa.int64(),
+        "finish": pa.int8(),
+        "text_bytes": pa.int32(),
+        "redrawn": pa.bool_(),
+        "judged": pa.bool_(),
     }
 )
-
-# The first release knows five outcomes. For programs, `outcome` holds the nearest of those.
-_EXACT = pa.field("exact_outcome", SCHEMA.field("outcome").type)
-_NEAREST = {"syntax_error": "unreadable", "exception": "wrong", "out_of_memory": "timed_out"}
 
 
 class PartGrades(NamedTuple):
@@ -62,26 +69,33 @@ def gold_digest(problem: Problem) -> int:
 def grade_table(
     samples: Sequence[StoredSample], grades: Sequence[Grade], gold_digests: Sequence[int]
 ) -> Any:
+    problems, indexes, _, responses, reasons, tokens, _, redrawn, _ = zip(*samples, strict=True)
+    outcomes, answers, unboxed, truncated, judged = zip(*grades, strict=True)
+    texts = [response.encode(errors="replace") for response in responses]
     columns: dict[str, Sequence[Any]] = {
-        "problem": [sample.problem for sample in samples],
-        "index": [sample.position for sample in samples],
-        "outcome": [grade.outcome for grade in grades],
-        "answer": [grade.answer and grade.answer[:_LONGEST_ANSWER] for grade in grades],
-        "unboxed": [grade.unboxed for grade in grades],
-        "truncated": [grade.truncated for grade in grades],
-        "tokens": [sample.tokens or 0 for sample in samples],
-        "response_crc": [zlib.crc32(s.response.encode(errors="replace")) for s in samples],
-        "gold_digest": [gold_digests[sample.problem] for sample in samples],
+        "problem": problems,
+        "index": indexes,
+        "outcome": outcomes,
+        "answer": [answer and answer[:_LONGEST_ANSWER] for answer in answers],
+        "unboxed": unboxed,
+        "truncated": truncated,
+        "tokens": [count or 0 for count in tokens],
+        "response_crc": list(map(zlib.crc32, texts)),
+        "gold_digest": [gold_digests[problem] for problem in problems],
+        "finish": list(map(finish_of, responses, reasons, tokens)),
+        "text_bytes": list(map(len, texts)),
+        "redrawn": redrawn,
+        "judged": judged,
     }
-    return parquet.table(columns, SCHEMA)
+    return arrow_table(columns, SCHEMA)
 
 
 def write_grades(folder: Path, grader: dict[str, Any], grades: PartGrades) -> None:
-    _write(grades_folder(folder, grader) / grades.part.name, iter([grades]), grader)
+    _write(grades_folder(folder, grader) / grades.part.name, iter([grades]))
 
 
 def read_grades(
-    folder: Path, grader: dict[str, Any], columns: Sequence[str] | None = None
+    folder: Path, grader: dict[str, Any], *, answers: bool = True
 ) -> Iterator[PartGrades]:
     """Each part once: its own file is newer than the merged one."""
     place = grades_folder(folder, grader)
@@ -89,22 +103,23 @@ def read_grades(
     # In this order, a file that a writer merges and removes meanwhile is still found.
     for path in [*_unmerged(place), place / _MERGED]:
         try:
-            for grades in _read(path, columns):
+            for grades in _read(folder, path, answers):
                 if grades.part.name not in seen:
                     seen.add(grades.part.name)
                     yield grades
         except FileNotFoundError:
             continue
-        except parquet.Damaged:
+        except Damaged:
             log.warning("%s is damaged; those samples count as not yet graded.", path)
 
 
 def merge_grades(folder: Path, grader: dict[str, Any]) -> None:
     place = grades_folder(folder, grader)
-    if unmerged := _unmerged(place):
+    unmerged = _unmerged(place)
+    if unmerged:
         parts = set(list_parts(folder))
         kept = (each for each in read_grades(folder, grader) if each.part in parts)
-        _write(place / _MERGED, kept, grader)
+        _write(place / _MERGED, kept)
         for path in unmerged:
             path.unlink()
 
@@ -113,25 +128,15 @@ def _unmerged(place: Path) -> list[Path]:
     return sorted(path for path in place.glob("[!.]*.parquet") if path.name != _MERGED)
 
 
-def _write(path: Path, parts: Iterator[PartGrades], grader: dict[str, Any]) -> None:
+def _write(path: Path, parts: Iterator[PartGrades]) -> None:
     """The footer lists, for each row group, the parts that it holds."""
     listing: list[list[tuple[str, int, int]]] = []
-    schema = SCHEMA.append(_EXACT) if runs_programs(grader) else SCHEMA
-    with replacing(path) as file, pq.ParquetWriter(file, schema, **parquet.WRITING) as writer:
+    with replacing(path) as file, pq.ParquetWriter(file, SCHEMA, **WRITING) as writer:
         for group in _groups(parts):
             table = pa.concat_tables(grades.table for grades in group)
-            if schema is not SCHEMA:
-                nearest = [_NEAREST.get(each, each) for each in table["outcome"].to_pylist()]
-                table = table.append_column(_EXACT, table["outcome"])
-                table = _with_outcomes(table, pa.array(nearest, _EXACT.type))
             writer.write_table(table.combine_chunks(), row_group_size=len(table))
             listing.append([(*grades.part, len(grades.table)) for grades in group])
         writer.add_key_value_metadata({"parts": json.dumps(listing)})
-
-
-def _with_outcomes(table: Any, outcomes: Any) -> Any:
-    place, field = table.column_names.index("outcome"), SCHEMA.field("outcome")
-    return table.set_column(place, field, outcomes)
 
 
 def _groups(parts: Iterator[PartGrades]) -> Iterator[list[PartGrades]]:
@@ -146,12 +151,14 @@ def _groups(parts: Iterator[PartGrades]) -> Iterator[list[PartGrades]]:
         yield group
 
 
-def _read(path: Path, columns: Sequence[str] | None) -> Iterator[PartGrades]:
-    with parquet.opened(path) as file:
+def _read(folder: Path, path: Path, answers: bool) -> Iterator[PartGrades]:
+    with open_parquet(path) as file:
+        columns = [name for name in file.schema_arrow.names if answers or name != "answer"]
         for number, group in enumerate(json.loads(file.metadata.metadata[b"parts"])):
-            table, start = file.read_row_group(number, columns or SCHEMA.names), 0
-            if _EXACT.name in file.schema_arrow.names and "outcome" in table.column_names:
-                table = _with_outcomes(table, file.read_row_group(number, [_EXACT.name])[0])
+            table, start = file.read_row_group(number, columns), 0
             for name, size, rows in group:
-                yield PartGrades(Part(name, size), table.slice(start, rows))
+                grades = table.slice(start, rows)
+                if "finish" not in columns:
+                    grades = older.todays_grades(grades, part_path(folder, name))
+                yield PartGrades(Part(name, size), grades)
                 start += rows

@@ -1,29 +1,47 @@
 """Which samples of a benchmark exist, and how each was graded; read without any response text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from passk_eval.evaluation import Ints
 from passk_eval.grading.grade import Outcome
-from passk_eval.runs import parquet
-from passk_eval.runs.grades import SCHEMA, PartGrades, gold_digest, read_grades
+from passk_eval.runs.disk import (
+    Damaged,
+    to_numpy,
+)
+from passk_eval.runs.grades import PartGrades, gold_digest, read_grades
+from passk_eval.runs.interruptions import Interruptions, Keys, read_interruptions
 from passk_eval.runs.problems import StoredProblem
 from passk_eval.runs.samples import Part, list_parts, part_path, read_keys
 
 OUTCOMES = tuple(Outcome)
 UNGRADED, ABSENT = -1, -2
-_COUNTED = [name for name in SCHEMA.names if name != "answer"]
-_TRAITS = ("unboxed", "truncated", "tokens", "response_crc")
+_TRAITS = (
+    "unboxed",
+    "truncated",
+    "tokens",
+    "response_crc",
+    "finish",
+    "text_bytes",
+    "redrawn",
+    "judged",
+)
 _EMPTY: dict[str, tuple[int, Any]] = {
     "outcome": (ABSENT, np.int8),
-    "part": (np.iinfo(np.int32).max, np.int32),
+    "stored": (ABSENT, np.int8),
+    "part": (-1, np.int32),
     "unboxed": (0, np.bool_),
     "truncated": (0, np.bool_),
     "tokens": (0, np.int32),
     "response_crc": (0, np.uint32),
+    "finish": (0, np.int8),
+    "text_bytes": (0, np.int32),
+    "redrawn": (0, np.bool_),
+    "judged": (0, np.bool_),
 }
 
 
@@ -39,25 +57,34 @@ class Ledger:
         trusting: bool = True,
     ) -> None:
         """Unless `trusting`, stored grades are passed over, and every part is ungraded."""
-        self.folder = folder
-        self.parts = list_parts(folder)
-        self.ungraded: dict[Part, int] = {}
-        """With the number of samples in each."""
-        self.faults: dict[str, str] = {}
-        """Parts that are damaged or missing, and which of the two."""
-        self.grader = grader
-        self._unsaved: list[PartGrades] = []
+        self.folder, self.grader = folder, grader
+        self.parts: list[Part] = []
+        self._trusting = trusting
         self._golds = np.array([gold_digest(row.problem) for row in problems], np.int64)
-        self._width = np.array([row.planned for row in problems], np.int64)
-        self._start = np.cumsum(self._width) - self._width
-        self._end = int(self._width.sum())
-        self._columns = {name: np.full(self._end, *each) for name, each in _EMPTY.items()}
-        self._load(trusting)
-        self._numbers = {part.name: number for number, part in enumerate(self.parts)}
+        self._planned = np.array([row.planned for row in problems], np.int64)
+        self._forget()
+        self.refresh()
 
     def __getitem__(self, column: str) -> NDArray[Any]:
-        """By slot: "outcome", "part" (a position in `parts`), or a trait of the samples."""
+        """By slot: "outcome", "part" (a position in `parts`), or a trait of the samples.
+
+        "stored" is the outcome too, also of samples that an interruption keeps from counting.
+        """
         return self._columns[column]
+
+    def refresh(self) -> None:
+        """Take in the parts and grades that have been stored since."""
+        parts = list_parts(self.folder)
+        if parts[: len(self.parts)] != self.parts:
+            self._forget()
+        new, self.parts = parts[len(self.parts) :], parts
+        self._numbers = {part.name: number for number, part in enumerate(parts)}
+        if new or self.ungraded or not parts:
+            self._load({part.name: part for part in [*self.ungraded, *new]})
+        # After the parts, since the record tells of a part before it is there.
+        record = read_interruptions(self.folder)
+        self.hold_back(record or Interruptions())
+        self.records_interruptions = record is not None
 
     def add(self, grades: PartGrades, *, saved: bool = True) -> None:
         """Take in a new part, or the grades of an ungraded one."""
@@ -65,9 +92,34 @@ class Ledger:
         if number == len(self.parts):
             self.parts.append(grades.part)
         self._enter(number, grades.table, graded=True)
+        self._leave_out()
         self.ungraded.pop(grades.part, None)
         if not saved:
             self._unsaved.append(grades)
+
+    def hold_back(self, record: Interruptions) -> None:
+        self.interruptions, self.records_interruptions = record, True
+        self._leave_out()
+
+    def in_doubt(self, problems: Sequence[int]) -> int:
+        slots = self._slots_of(self.interruptions.in_doubt)
+        if not len(slots):
+            return 0
+        starts = self._start[problems]
+        ends = starts + self._width[problems]
+        slots.sort()
+        return int((slots.searchsorted(ends) - slots.searchsorted(starts)).sum())
+
+    def set_aside(self) -> int:
+        sizes = self._sizes
+        parts = self.interruptions.set_aside.items()
+        return sum(sizes.get(name, 0) if keys is None else len(keys) for name, keys in parts)
+
+    def parts_by_problem(self) -> Iterator[list[str | None]]:
+        """For each problem, the part that holds each index."""
+        for start, width in zip(self._start.tolist(), self._width.tolist(), strict=True):
+            numbers = self["part"][start : start + width].tolist()
+            yield [self.parts[number].name if number >= 0 else None for number in numbers]
 
     def outcomes(self, problem: int, n: int) -> NDArray[np.int8]:
         """For indexes 0 to n-1: a position in OUTCOMES, UNGRADED or ABSENT."""
@@ -82,59 +134,95 @@ class Ledger:
         """How many samples the problem has before its first gap."""
         return int((self.outcomes(problem, int(self._width[problem]) + 1) == ABSENT).argmax())
 
-    def graded_parts(self, columns: Sequence[str]) -> Iterator[PartGrades]:
+    def graded_parts(self, *, answers: bool = False) -> Iterator[PartGrades]:
         yield from self._unsaved
         fresh = {grades.part.name for grades in self._unsaved}
-        for grades in read_grades(self.folder, self.grader, columns):
+        for grades in read_grades(self.folder, self.grader, answers=answers):
             if grades.part.name not in fresh:
                 yield grades
 
     def describe_faults(self) -> list[str]:
         return [f"{part_path(self.folder, name)} is {fault}" for name, fault in self.faults.items()]
 
-    def _load(self, trusting: bool) -> None:
-        pending = {part.name: (number, part) for number, part in enumerate(self.parts)}
-        for part, table in self.graded_parts(_COUNTED):
-            number, present = pending.get(part.name, (0, None))
-            if present != part:
-                pending.pop(part.name, None)
-                self.faults[part.name] = "damaged" if present else "missing"
-            elif trusting and self._is_current(table):
+    def _forget(self) -> None:
+        self.parts = []
+        self.ungraded: dict[Part, int] = {}
+        """With the number of samples in each."""
+        self.faults: dict[str, str] = {}
+        """Parts that are damaged or missing, and which of the two."""
+        self._sizes: dict[str, int] = {}
+        self._unsaved: list[PartGrades] = []
+        self._width = self._planned.copy()
+        self._start = np.cumsum(self._width) - self._width
+        self._end = int(self._width.sum())
+        self._columns = {name: np.full(self._end, *each) for name, each in _EMPTY.items()}
+
+    def _load(self, pending: dict[str, Part]) -> None:
+        for part, table in self.graded_parts():
+            if part.name not in self._numbers:
+                self.faults[part.name] = "missing"
+            elif pending.get(part.name, part) != part:
                 del pending[part.name]
-                self._enter(number, table, graded=True)
-        for number, part in pending.values():
+                self.faults[part.name] = "damaged"
+            elif part.name in pending and self._trusting and self._is_current(table):
+                self.ungraded.pop(pending.pop(part.name), None)
+                self.faults.pop(part.name, None)
+                self._enter(self._numbers[part.name], table, graded=True)
+        for part in pending.values():
+            if part in self.ungraded:
+                continue
             try:
                 keys = read_keys(self.folder, part.name)
-                if not self._is_known(_values(keys, "problem")):
-                    raise parquet.Damaged("its problems are not this benchmark's")
-            except parquet.Damaged:
+                if not self._is_known(to_numpy(keys["problem"])):
+                    raise Damaged("its problems are not this benchmark's")
+            except Damaged:
                 self.faults[part.name] = "damaged"
             else:
-                self._enter(number, keys, graded=False)
+                self._enter(self._numbers[part.name], keys, graded=False)
                 self.ungraded[part] = len(keys)
+
+    def _leave_out(self) -> None:
+        self["outcome"][:] = self["stored"]
+        for held_back in (self.interruptions.in_doubt, self.interruptions.set_aside):
+            self["outcome"][self._slots_of(held_back)] = ABSENT
+
+    def _slots_of(self, by_part: Mapping[str, Keys | None]) -> Ints:
+        """Of those samples that no later part has replaced."""
+        found = [np.zeros(0, np.int64)]
+        for name, keys in by_part.items():
+            if name not in self._sizes:
+                continue
+            if keys is None:
+                slots = np.arange(len(self["part"]))
+            else:
+                problems, indexes = np.array(keys, np.int64).reshape(-1, 2).T
+                slots = self._start[problems] + indexes
+            found.append(slots[self["part"][slots] == self._numbers[name]])
+        return np.concatenate(found)
 
     def _is_known(self, problems: NDArray[Any]) -> bool:
         return bool(problems.max(initial=-1) < len(self._golds))
 
     def _is_current(self, table: Any) -> bool:
-        problems = _values(table, "problem")
+        problems = to_numpy(table["problem"])
         return self._is_known(problems) and np.array_equal(
-            self._golds[problems], _values(table, "gold_digest")
+            self._golds[problems], to_numpy(table["gold_digest"])
         )
 
     def _enter(self, part: int, table: Any, *, graded: bool) -> None:
-        problems, indexes = _values(table, "problem"), _values(table, "index")
+        problems, indexes = to_numpy(table["problem"]), to_numpy(table["index"])
         if (indexes >= self._width[problems]).any():
             self._widen(problems, indexes)
         slots = self._start[problems] + indexes
-        # Should two parts ever hold one sample, the earlier counts.
-        first = self["part"][slots] >= part
-        rows = slice(None) if first.all() else first
+        self._sizes[self.parts[part].name] = len(slots)
+        # Where a sample was drawn again, the later part counts.
+        latest = self["part"][slots] <= part
+        rows = slice(None) if latest.all() else latest
         slots = slots[rows]
         self["part"][slots] = part
-        self["outcome"][slots] = _outcome_codes(table)[rows] if graded else UNGRADED
+        self["stored"][slots] = _outcome_codes(table)[rows] if graded else UNGRADED
         for name in _TRAITS if graded else ():
-            self[name][slots] = _values(table, name)[rows]
+            self[name][slots] = to_numpy(table[name])[rows]
 
     def _widen(self, problems: NDArray[Any], indexes: NDArray[Any]) -> None:
         """A problem with samples beyond its plan moves to larger slots at the end."""
@@ -148,22 +236,11 @@ class Ledger:
                 if len(column) < self._end:
                     column = np.append(column, np.full(self._end, *_EMPTY[name]))
                 column[start : start + old.stop - old.start] = column[old]
+                column[old] = _EMPTY[name][0]
                 self._columns[name] = column
-
-
-def _values(table: Any, name: str) -> NDArray[Any]:
-    return _to_numpy(table[name].combine_chunks())
-
-
-def _to_numpy(array: Any) -> NDArray[Any]:
-    # Arrow's own conversion imports pandas, which takes longer than all the rest.
-    if array.type == "bool":
-        bits = np.unpackbits(np.frombuffer(array.buffers()[1], np.uint8), bitorder="little")
-        return bits[array.offset : array.offset + len(array)].view(np.bool_)
-    return np.from_dlpack(array)
 
 
 def _outcome_codes(table: Any) -> NDArray[np.int8]:
     column = table["outcome"].combine_chunks()
     codes = np.array([OUTCOMES.index(name) for name in column.dictionary.to_pylist()], np.int8)
-    return codes[_to_numpy(column.indices)]
+    return codes[to_numpy(column.indices)]

@@ -1,17 +1,14 @@
 """One writer at a time, on one machine or several."""
 
-import errno
 import fcntl
-import json
 import logging
 import os
 import socket
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from passk_eval.errors import PasskError
 from passk_eval.runs.disk import disk_faults, make_folder
@@ -20,100 +17,131 @@ log = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 5.0
 LAPSE_SECONDS = 60.0
+POLL_SECONDS = 0.2
 
 
-class WriterLock(ExitStack):
-    """A lease with a heartbeat: a dead writer's ends at once on its machine, or else lapses."""
+class WriterLock:
+    """A lease with a heartbeat: a dead writer's ends at once on its machine, or else lapses.
+
+    It uses no `flock`, which an NFS server goes on holding for a dead node.
+    """
 
     def __init__(self, folder: Path) -> None:
-        super().__init__()
-        self._folder = folder
-
-    def __enter__(self) -> Self:
         import filelock
 
+        self._folder = folder
         self._lease = filelock.SoftFileLease(
-            self._folder / "writer.lease",
+            folder / "writer.lease",
             lease_duration=LAPSE_SECONDS,
             heartbeat_interval=HEARTBEAT_SECONDS,
             thread_local=False,
         )
-        with ExitStack() as held, disk_faults(self._folder):
-            make_folder(self._folder)
-            alone_here = held.enter_context(_first_release_lock(self._folder))
-            owner = self._lease.owner
-            if owner and alone_here and owner.hostname == socket.gethostname():
-                self._lease.force_break()  # Dead, though its process may linger unreaped.
-            elif owner:
-                log.info(
-                    "Waiting up to %.0f s to see if %s is alive.", LAPSE_SECONDS, self._owner()
-                )
-            try:
-                held.enter_context(self._lease.acquire(LAPSE_SECONDS + 2 * HEARTBEAT_SECONDS))
-            except filelock.Timeout:
-                raise _busy(self._folder, self._owner()) from None
-            self.push(held.pop_all())
+
+    def __enter__(self) -> Self:
+        self.take_or_refuse()
         return self
 
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def take(self) -> bool:
+        """If it is free. A lease from another machine lapses over repeated calls."""
+        import filelock
+
+        with disk_faults(self._folder):
+            make_folder(self._folder)
+            if self._holder_is_unreaped():
+                self._lease.force_break()
+            for _ in range(2):  # The first try may only clear a dead writer's lease.
+                try:
+                    self._lease.acquire(blocking=False)
+                except filelock.Timeout:
+                    continue
+                return True
+        return False
+
+    def take_or_refuse(self) -> None:
+        if self.take():
+            return
+        if self._holder_here() is None:
+            log.info("Waiting up to %.0f s to see if %s is alive.", LAPSE_SECONDS, self.holder())
+            deadline = time.monotonic() + LAPSE_SECONDS + 2 * HEARTBEAT_SECONDS
+            while time.monotonic() < deadline:
+                time.sleep(POLL_SECONDS)
+                if self.take():
+                    return
+        raise PasskError(
+            f"{self._folder} is being written by {self.holder()}. Wait for it to end, or stop it; "
+            "then run this command again."
+        )
+
+    def release(self) -> None:
+        self._lease.release()
+
     def check(self) -> None:
-        """Before each write: a writer that was suspended may have been replaced."""
-        if not (owner := self._lease.owner) or owner.token != self._lease.token:
+        """Before each write: a writer that was suspended may have been replaced.
+
+        A lease that cannot be read just now is not lost: its heartbeat tells when it is.
+        """
+        owner = self._lease.owner
+        if self._lease.compromise or (owner and owner.token != self._lease.token):
             raise PasskError(
-                f"{self._folder}: this command lost its lock to {self._owner()}, and stops. "
+                f"{self._folder}: this command lost its lock to {self.holder()}, and stops. "
                 "Stored samples are intact. Run it again when the other has ended."
             )
 
-    def _owner(self) -> str:
+    def holder(self) -> str:
         owner = self._lease.owner
-        return _describe({"pid": owner.pid, "host": owner.hostname} if owner else {})
+        if owner is None:
+            return "another process"
+        return f"process {owner.pid} on {owner.hostname.partition('?')[0]}"
+
+    def _holder_here(self) -> int | None:
+        """The holder's process, if it is one of those that this process can see."""
+        owner = self._lease.owner
+        if owner is None:
+            return None
+        # After the machine's name, filelock gives a container's namespace of process ids.
+        host, _, namespace = owner.hostname.partition("?")
+        if host != socket.gethostname():
+            return None
+        if namespace and not namespace.endswith(f"{Path('/proc/self/ns/pid').stat().st_ino:x}"):
+            return None
+        return owner.pid
+
+    def _holder_is_unreaped(self) -> bool:
+        """A killed process lingers until its parent asks after it, and filelock thinks it alive."""
+        pid = self._holder_here()
+        try:
+            return pid is not None and "State:\tZ" in Path(f"/proc/{pid}/status").read_text()
+        except OSError:
+            return False
 
 
 @contextmanager
-def _first_release_lock(folder: Path) -> Iterator[bool]:
-    """That release knows no lease: it locks this file, names itself in it and touches it.
+def using(folder: Path) -> Iterator[None]:
+    """Shows this machine that a command is at work on the run, also between its turns to write."""
+    with disk_faults(folder):
+        make_folder(folder)
+    with _flocked(folder, fcntl.LOCK_SH):
+        yield
 
-    Yields whether the file system has locks.
-    """
-    with (folder / "writer.lock").open("a+b", buffering=0) as file:
-        holder: dict[str, Any] = {}
-        with suppress(OSError, ValueError, TypeError):
-            holder = dict(json.loads(os.pread(file.fileno(), 4096, 0)))
-        us = {"host": socket.gethostname(), "pid": os.getpid(), "leased": True}
-        elsewhere = holder and "leased" not in holder and holder.get("host") != us["host"]
-        if elsewhere and abs(time.time() - os.fstat(file.fileno()).st_mtime) < LAPSE_SECONDS:
-            raise _busy(folder, _describe(holder))
-        locked = True
+
+def is_in_use(folder: Path) -> bool:
+    with _flocked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB) as refused:
+        return refused
+
+
+@contextmanager
+def _flocked(folder: Path, operation: int) -> Iterator[bool]:
+    """Yields whether another process stands in the way. Some file systems cannot tell."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        refused = False
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, operation)
         except OSError as error:
-            if error.errno in (errno.EAGAIN, errno.EACCES):
-                raise _busy(folder, _describe(holder)) from None
-            locked = False
-        file.truncate(0)
-        file.write(json.dumps(us).encode())
-        released = threading.Event()
-        threading.Thread(target=_keep_touching, args=[file.name, released], daemon=True).start()
-        try:
-            yield locked
-        finally:
-            released.set()
-            with suppress(OSError):
-                file.truncate(0)
-
-
-def _keep_touching(path: str, released: threading.Event) -> None:
-    while not released.wait(HEARTBEAT_SECONDS):
-        with suppress(OSError):
-            os.utime(path)
-
-
-def _busy(folder: Path, writer: str) -> PasskError:
-    return PasskError(
-        f"{folder} is being written by {writer}. "
-        "Wait for it to end, or stop it; then run this command again. The lock of a dead writer "
-        f"on another machine lapses after {LAPSE_SECONDS:.0f} s."
-    )
-
-
-def _describe(holder: dict[str, Any]) -> str:
-    return f"process {holder.get('pid')} on {holder.get('host')}" if holder else "another process"
+            refused = isinstance(error, BlockingIOError)
+        yield refused
+    finally:
+        os.close(descriptor)

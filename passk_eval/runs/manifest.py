@@ -6,14 +6,14 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from passk_eval import __version__
 from passk_eval.errors import PasskError
-from passk_eval.notices import Notice
+from passk_eval.notices import KINDS, Notice
 from passk_eval.runs.disk import replacing
+from passk_eval.version import VERSION
 
 MANIFEST = "manifest.json"
 FORMAT = "passk-eval run"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +31,11 @@ class Entry:
     natural_ids: bool = True
     whole: bool = True
     """False while --limit has left problems out."""
+    source: str | None = None
+    """OWNER/NAME@COMMIT, for problems from the hub."""
+    budget_chosen: bool | None = None
+    extra: bool = False
+    """A gate added it for samples of its own, and the run is finished without it."""
 
 
 @dataclass(kw_only=True)
@@ -43,11 +48,27 @@ class Manifest:
     engines: list[str] = field(default_factory=list)
     warnings: list[dict[str, str]] = field(default_factory=list)
     """Those of the files that the responses came from."""
+    random: bool | None = None
+    """What a server's probe for randomness found."""
+    seeds_repeat: bool | None = None
+    gate_ended: bool = False
+    """A sequential gate on this run has come to its end."""
     benchmarks: dict[str, Entry] = field(default_factory=dict)
+    format_version: int = FORMAT_VERSION
+    """As it was read."""
+
+    def holds_only_extras(self) -> bool:
+        return all(entry.extra for entry in self.benchmarks.values())
+
+    def own_benchmarks(self) -> list[str]:
+        """Those that count where none is named."""
+        own = [name for name, entry in self.benchmarks.items() if not entry.extra]
+        return own or list(self.benchmarks)
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    head = {"format": FORMAT, "format_version": FORMAT_VERSION, "written_by": __version__}
+    manifest.format_version = FORMAT_VERSION
+    head = {"format": FORMAT, "format_version": FORMAT_VERSION, "written_by": VERSION}
     with replacing(folder / MANIFEST) as file:
         file.write(json.dumps(head | asdict(manifest), indent=2, default=str).encode() + b"\n")
 
@@ -59,19 +80,25 @@ def read_manifest(folder: Path) -> Manifest:
         if content["format_version"] > FORMAT_VERSION:
             raise PasskError(
                 f"{folder} is a run of format version {content['format_version']}, and this "
-                f"passk-eval ({__version__}) reads up to {FORMAT_VERSION}. Upgrade passk-eval."
+                f"passk-eval ({VERSION}) reads up to {FORMAT_VERSION}. Upgrade passk-eval."
+            )
+        for code in {each["code"] for each in content.get("warnings", ())} - KINDS.keys():
+            raise PasskError(
+                f"{folder} holds a warning, {code}, from a newer passk-eval than this one "
+                f"({VERSION}). Upgrade passk-eval."
             )
         entries = {name: Entry(**entry) for name, entry in content["benchmarks"].items()}
         if not all(re.fullmatch(r"\w[\w.-]*", entry.folder) for entry in entries.values()):
             raise ValueError("a benchmark's folder lies outside the run")
-        fields = {name: content[name] for name in ("fingerprint", "source", "identity", "engines")}
+        fields = {name: content[name] for name in Manifest.__dataclass_fields__ if name in content}
         fields["warnings"] = [asdict(Notice(**each)) for each in content.get("warnings", ())]
+        fields["benchmarks"] = entries
+        return Manifest(**fields)
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise PasskError(
             f"{path} is damaged ({type(error).__name__}: {error}). Restore it, or delete it and "
             "run the same generate command again, which takes up the stored samples."
         ) from error
-    return Manifest(**fields, benchmarks=entries)
 
 
 def has_manifest(folder: Path) -> bool:

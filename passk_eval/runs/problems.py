@@ -8,10 +8,16 @@ from typing import Any
 
 import pyarrow as pa
 
+from passk_eval.digest import file_digest
 from passk_eval.errors import PasskError
 from passk_eval.problems.benchmark import Problem
-from passk_eval.runs import parquet
-from passk_eval.runs.disk import replacing
+from passk_eval.runs.disk import (
+    Damaged,
+    arrow_table,
+    open_parquet,
+    parquet_bytes,
+    replacing,
+)
 
 PROBLEMS = "problems.parquet"
 _SCHEMA = pa.schema(
@@ -65,24 +71,32 @@ def write_problems(folder: Path, rows: Sequence[StoredProblem]) -> None:
         "rank": [row.rank for row in rows],
     }
     with replacing(folder / PROBLEMS) as file:
-        file.write(parquet.to_bytes(parquet.table(columns, _SCHEMA)))
+        file.write(parquet_bytes(arrow_table(columns, _SCHEMA)))
+
+
+def problems_stamp(folder: Path) -> str | None:
+    """Changes whenever the file does."""
+    try:
+        return file_digest(folder / PROBLEMS)
+    except FileNotFoundError:
+        return None
 
 
 def read_seed_keys(folder: Path) -> list[tuple[str, int]]:
     """Each row's key and budget, quickly."""
-    with parquet.opened(folder / PROBLEMS) as file:
+    with open_parquet(folder / PROBLEMS) as file:
         columns = file.read(["key", "max_tokens"]).to_pydict()
     return list(zip(columns["key"], columns["max_tokens"], strict=True))
 
 
 def read_problems(folder: Path, *, prompts: bool = True) -> list[StoredProblem]:
-    """Without `prompts`, faster and not fit to be written back."""
+    """Without the tokens of the `prompts`, faster and not fit to be written back."""
     path = folder / PROBLEMS
-    skipped = () if prompts else ("prompt", "prompt_token_ids")
+    skipped = () if prompts else ("prompt_token_ids",)
     try:
-        with parquet.opened(path) as file:
+        with open_parquet(path) as file:
             records = file.read([n for n in _SCHEMA.names if n not in skipped]).to_pylist()
-    except (parquet.Damaged, FileNotFoundError) as error:
+    except (Damaged, FileNotFoundError) as error:
         if isinstance(error, FileNotFoundError) and not any(folder.glob("samples/*.parquet")):
             return []
         raise PasskError(
@@ -101,7 +115,7 @@ def read_problems(folder: Path, *, prompts: bool = True) -> list[StoredProblem]:
                 tuple(json.loads(record["messages"])),
             ),
             key=record["key"],
-            prompt=record.get("prompt", ""),
+            prompt=record["prompt"],
             token_ids=record.get("prompt_token_ids", ()),
             max_tokens=record["max_tokens"],
             planned=record["planned"],

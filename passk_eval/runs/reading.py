@@ -5,21 +5,34 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
+import numpy as np
+
 from passk_eval import conditions
 from passk_eval.errors import PasskError, name_some
-from passk_eval.evaluation import BenchmarkCounts, Evaluation, GradedSample, StopRule
-from passk_eval.grading.catalog import grader_of, sandbox_notices
+from passk_eval.evaluation import (
+    BenchmarkCounts,
+    BenchmarkOutline,
+    Drawing,
+    Evaluation,
+    GradedSample,
+    Outline,
+    StopRule,
+)
+from passk_eval.grading.catalog import find_grader, grader_of, sandbox_notices
+from passk_eval.grading.grade import is_episode
 from passk_eval.grading.grader import Grader
+from passk_eval.grading.pool import GradingPool
 from passk_eval.models.engine_options import distribution_options
 from passk_eval.notices import Notice
 from passk_eval.options import Options
-from passk_eval.runs.counting import Selection
+from passk_eval.problems.benchmark import Benchmark, Protocol
+from passk_eval.runs.counting import Selection, read_totals
 from passk_eval.runs.ledger import Ledger
 from passk_eval.runs.manifest import Entry
 from passk_eval.runs.problems import StoredProblem, read_problems
+from passk_eval.runs.regrading import grade_ungraded
 from passk_eval.runs.run import Run
-from passk_eval.runs.totals import read_totals
-from passk_eval.stats.arrangement import Arrangement, Rows, arrangement_notices
+from passk_eval.samples.arrangement import Arrangement, Kept, Rows, arrangement_notices
 
 log = logging.getLogger(__name__)
 
@@ -44,10 +57,33 @@ def planned_selection(
     return Selection(name, ledger, rows, [rule.planned_n] * len(rows) if rule else planned, rule)
 
 
+def stored_benchmark(run: Run, name: str, limit: int | None) -> Benchmark | None:
+    entry = run.manifest.benchmarks.get(name)
+    if entry is None or not entry.protocol:
+        return None
+    table = read_problems(run.benchmark_folder(name), prompts=False)
+    rows = sorted((row for row in table if row.planned), key=lambda row: row.rank)
+    protocol = replace(Protocol(**entry.protocol), stop=tuple(entry.protocol["stop"]))
+    # The run's own grader, but a plug-in is never run on a stored run's word.
+    grader = find_grader(entry.grader["name"])
+    protocol = replace(protocol, grader="" if grader.is_plugin else grader.name)
+    if not rows:
+        return None
+    problems = tuple(row.problem for row in rows[:limit])
+    whole = entry.whole and len(problems) == len(rows)
+    return Benchmark(name, problems, protocol, whole=whole, natural_ids=entry.natural_ids)
+
+
 def grader_for(run: Run, name: str, options: Options) -> Grader:
     """The grader that the flags name, else the run's own as it is today."""
     stored = run.manifest.benchmarks[name].grader
-    if named := options.grader_for(name):
+    named = options.grader_for(name)
+    if named and is_episode(stored):
+        raise PasskError(
+            f"{run.folder}: {name} holds episodes, which were judged as they were played. Leave "
+            "out --grader."
+        )
+    if named:
         return grader_of(named, options)
     spec = grader_of(stored["name"], options, stored)
     if spec.is_plugin:
@@ -66,6 +102,8 @@ class _Counted:
     """As this command sees it, which may be with another grader than the stored one."""
     selection: Callable[[], Selection]
     """Loaded only if someone wants the samples."""
+    is_cut: bool = False
+    """-n or --stop-after counts fewer samples than were planned."""
 
 
 def evaluate_run(
@@ -84,24 +122,25 @@ def evaluate_run(
     return evaluation.noting(Notice("limited", message))
 
 
-def evaluation_of(
-    run: Run, label: str, chosen: Sequence[tuple[Selection, Entry]], *, planned: bool = False
-) -> Evaluation:
-    """Of finished selections; or if `planned`, what they will be but for the verdicts."""
-    return _evaluation(run, label, [_counted(*each, planned=planned) for each in chosen])
+def evaluation_of(run: Run, label: str, chosen: Sequence[tuple[Selection, Entry]]) -> Evaluation:
+    """Of finished selections."""
+    return _evaluation(run, label, [_counted(*each) for each in chosen])
+
+
+def outline_of(run: Run, label: str, chosen: Sequence[tuple[Selection, Entry]]) -> Outline:
+    """Of selections that may still lack samples."""
+    return _outline(run, label, [(each.outline(), each.budgets(), entry) for each, entry in chosen])
 
 
 def grade_in_memory(
     name: str, ledger: Ledger, table: Sequence[StoredProblem], grader: Grader, workers: int | None
 ) -> None:
-    from passk_eval.grading.queue import GradingQueue
-    from passk_eval.runs.regrading import grade_ungraded
-
-    why = "since a plug-in may read files that have changed"
-    why = why if grader.is_plugin else "and `passk-eval grade` would store the grades"
+    why = "and `passk-eval grade` would store the grades"
+    if not grader.is_stable:
+        why = "since a plug-in without a VERSION may read files that have changed"
     log.info("Grading %s in memory, %s.", ledger.folder, why)
-    with GradingQueue(grader, workers) as queue:
-        grade_ungraded(queue, name, ledger, table)
+    with GradingPool(workers) as pool:
+        grade_ungraded(pool, grader, name, ledger, table)
 
 
 def _count(run: Run, name: str, options: Options, outdated: bool) -> _Counted:
@@ -110,14 +149,26 @@ def _count(run: Run, name: str, options: Options, outdated: bool) -> _Counted:
     anew = outdated or bool(options.grader_for(name) or options.boxed_only or options.regrade)
     anew |= bool(options.time_limit) and "time_limit" in entry.grader
     as_planned = not (anew or options.n or options.limit or options.stop_after)
-    if as_planned and (totals := read_totals(run.benchmark_folder(name), entry)):
+    totals = as_planned and read_totals(run.benchmark_folder(name), entry)
+    if totals:
         return _Counted(*totals, entry, cache(lambda: _select(run, name, options, anew)[0]))
     return _counted(*_select(run, name, options, anew))
 
 
-def _counted(selection: Selection, entry: Entry, *, planned: bool = False) -> _Counted:
-    counts = selection.planned_counts() if planned else selection.counts()
-    return _Counted(counts, selection.budgets(), entry, lambda: selection)
+def _counted(selection: Selection, entry: Entry) -> _Counted:
+    counts = selection.counts()
+    is_cut = bool((counts.n < [row.planned for row in selection.problems]).any())
+    return _Counted(counts, selection.budgets(), entry, lambda: selection, is_cut)
+
+
+def _imported_rows(counted: _Counted, arrangement: Arrangement) -> Rows:
+    """All that came from the file, also what -n leaves out."""
+    selection = counted.selection()
+    planned = [row.planned for row in selection.problems]
+    correct = replace(selection, planned=planned, rule=None).verdicts()
+    n = np.array(planned, np.int64)
+    kept: Kept = "first" if counted.is_cut else "all"
+    return Rows(n, correct, arrangement.starts(n), arrangement, kept)
 
 
 def _evaluation(run: Run, label: str, counted: Sequence[_Counted]) -> Evaluation:
@@ -126,61 +177,76 @@ def _evaluation(run: Run, label: str, counted: Sequence[_Counted]) -> Evaluation
     def samples(name: str, ids: Collection[str] | None, text: bool) -> Iterator[GradedSample]:
         return selections[name]().samples(ids, text)
 
-    benchmarks, notices = [], [Notice(**each) for each in run.manifest.warnings]
-    engines, model = run.manifest.engines, run.manifest.identity.get("model")
+    held = []
     imported: list[Rows] = []
     for each in counted:
-        record = each.entry.settings | {"grader": each.entry.grader}
-        if stored := record.pop(conditions.ARRANGEMENT, None):
-            n, arrangement = each.counts.n, Arrangement(**stored)
-            imported.append(
-                Rows(n, each.selection().verdicts(), arrangement.starts(n), arrangement)
-            )
-        if model is not None:
-            record = conditions.of_run(record, model, engines)
-            record["engine_options"] = distribution_options(record["engine_options"])
-        if notice := _context_notice(label, each):
-            notices.append(notice)
-            record["max_tokens"] = f"{min(each.budgets)} to {max(each.budgets)}"
-        benchmarks.append(
-            replace(each.counts, conditions=record, natural_ids=each.entry.natural_ids)
-        )
-    notices += arrangement_notices(label, imported)
-    notices += sandbox_notices(label, (each.entry.grader for each in counted))
-    if len(engines) > 1:
-        message = f"{label} holds samples from several engines: {', '.join(engines)}."
-        notices.append(Notice("mixed_engines", message))
-    return Evaluation(
-        label=label,
-        benchmarks=tuple(benchmarks),
-        notices=tuple(notices),
-        samples=samples,
-        identity=run.manifest.fingerprint,
-        provenance={
-            "format": "passk-eval run",
-            "run": str(run.folder),
-            "checkpoint": run.manifest.source,
-            "fingerprint": run.manifest.fingerprint,
-            "engine": ", ".join(engines),
-            "sampling_seed": run.manifest.identity.get("sampling_seed"),
-            **(
-                {"served_model": model["served_model"]} if model and "served_model" in model else {}
-            ),
-        },
+        drawing = drawing_of(run, each.entry, each.counts.drawing.set_aside)
+        held.append((replace(each.counts, drawing=drawing), each.budgets, each.entry))
+        arrangement = Arrangement(**each.entry.settings.get(conditions.ARRANGEMENT, {}))
+        if not each.entry.protocol and (each.is_cut or arrangement != Arrangement()):
+            imported.append(_imported_rows(each, arrangement))
+    evaluation = Evaluation(**vars(_outline(run, label, held)), samples=samples)
+    return evaluation.noting(*arrangement_notices(label, imported))
+
+
+def drawing_of(run: Run, entry: Entry, set_aside: int) -> Drawing:
+    manifest, chosen = run.manifest, entry.budget_chosen
+    model = manifest.identity.get("model")
+    if model is None:
+        return Drawing()
+    if chosen is None and manifest.identity["max_tokens"] is not None:
+        chosen = True  # Only a budget that was given is part of an identity.
+    random = manifest.random if "served_model" in model else True
+    return Drawing(
+        random=random, seeds_repeat=manifest.seeds_repeat, budget_chosen=chosen, set_aside=set_aside
     )
 
 
-def _context_notice(label: str, counted: _Counted) -> Notice | None:
-    asked = counted.entry.settings.get("max_tokens", 0)
-    # Responses that came from a file have no budget of ours.
-    cut = [budget for budget in counted.budgets if 0 < budget < asked]
-    if not cut:
-        return None
-    return Notice(
-        "context_limits_budget",
-        f"The context of {label} leaves {len(cut):,} of {len(counted.budgets):,} problems of "
-        f"{counted.counts.name} less than the budget of {asked:,} tokens, down to {min(cut):,}. "
-        f"For one budget throughout, use --max-tokens {min(cut)}.",
+def _outline(
+    run: Run, label: str, held: Sequence[tuple[BenchmarkOutline, list[int], Entry]]
+) -> Outline:
+    """Each benchmark comes with its problems' token budgets, and gets its conditions."""
+    manifest = run.manifest
+    engines, model = manifest.engines, manifest.identity.get("model", {})
+    benchmarks, notices = [], [Notice(**each) for each in manifest.warnings]
+    for benchmark, budgets, entry in held:
+        record = entry.settings | {"grader": entry.grader}
+        record.pop(conditions.ARRANGEMENT, None)
+        if model:
+            record = conditions.of_run(record, model, engines)
+            record["engine_options"] = distribution_options(record["engine_options"])
+        asked = entry.settings.get("max_tokens", 0)
+        # Responses that came from a file have no budget of ours.
+        cut = [budget for budget in budgets if 0 < budget < asked]
+        if cut:
+            message = (
+                f"The context of {label} leaves {len(cut):,} of {len(budgets):,} problems of "
+                f"{benchmark.name} less than the budget of {asked:,} tokens, down to {min(cut):,}. "
+                f"For one budget throughout, use --max-tokens {min(cut)}."
+            )
+            notices.append(Notice("context_limits_budget", message))
+            record["max_tokens"] = f"{min(budgets)} to {max(budgets)}"
+        benchmarks.append(replace(benchmark, conditions=record, natural_ids=entry.natural_ids))
+    notices += sandbox_notices(label, (entry.grader for _, _, entry in held))
+    if len(engines) > 1:
+        message = f"{label} holds samples from several engines: {', '.join(engines)}."
+        notices.append(Notice("mixed_engines", message))
+    provenance = {
+        "format": "passk-eval run",
+        "run": str(run.folder),
+        "checkpoint": manifest.source,
+        "fingerprint": manifest.fingerprint,
+        "engine": ", ".join(engines),
+        "sampling_seed": manifest.identity.get("sampling_seed"),
+    }
+    if "served_model" in model:
+        provenance["served_model"] = model["served_model"]
+    return Outline(
+        label=label,
+        benchmarks=tuple(benchmarks),
+        notices=tuple(notices),
+        identity=manifest.fingerprint,
+        provenance=provenance,
     )
 
 
@@ -189,7 +255,7 @@ def _select(run: Run, name: str, options: Options, anew: bool) -> tuple[Selectio
     table = read_problems(folder, prompts=False)
     grader = grader_for(run, name, options) if anew else None
     identity = grader.identity() if grader else entry.grader
-    ledger = Ledger(folder, table, identity, trusting=not (grader and grader.is_plugin))
+    ledger = Ledger(folder, table, identity, trusting=grader is None or grader.is_stable)
     selection = planned_selection(name, ledger, table, entry, options)
     if not selection.rule:
         refuse_unfinished(run, selection)
@@ -200,6 +266,19 @@ def _select(run: Run, name: str, options: Options, anew: bool) -> tuple[Selectio
         selection = planned_selection(name, ledger, table, entry, options)
     refuse_unfinished(run, selection)
     return selection, replace(entry, grader=identity)
+
+
+def is_finished(run: Run) -> bool:
+    """Whether it has all that it set out to draw."""
+    if run.manifest.holds_only_extras():
+        return run.manifest.gate_ended
+    for name in run.manifest.own_benchmarks():
+        entry, folder = run.manifest.benchmarks[name], run.benchmark_folder(name)
+        table = read_problems(folder, prompts=False)
+        selection = planned_selection(name, Ledger(folder, table, entry.grader), table, entry)
+        if selection.lacking() or not selection.problems:
+            return False
+    return True
 
 
 def refuse_unfinished(run: Run, selection: Selection) -> None:
@@ -216,14 +295,20 @@ def describe_unfinished(run: Run, selection: Selection) -> str:
         )
     else:
         state = f"it has {selection.stored():,} of {sum(selection.planned):,} samples"
+    entry = run.manifest.benchmarks.get(selection.name)
+    if entry and entry.extra:
+        state += ", which a gate drew for itself"
     faults = "".join(f" {fault}." for fault in selection.ledger.describe_faults()[:3])
     flags = f"-n {max(selection.planned, default=0)}"
     if rule:
-        flags += f" --stop-after {rule.after}" + f" --min-samples {rule.floor}" * bool(rule.floor)
+        flags += f" --stop-after {rule.after}"
+        if rule.floor:
+            flags += f" --min-samples {rule.floor}"
     ways = [f"To finish it, run generate on {run.manifest.source} again, with {flags}"]
     if "responses" in run.manifest.identity:
         ways = [f"To finish it, run grade on {run.manifest.source} again"]
-    if completed := selection.completed_by_all():
+    completed = selection.completed_by_all()
+    if completed:
         ways.append(f"or use -n {completed}, which every problem has completed")
     return (
         f"{selection.name} in {run.folder} is unfinished: {state}.{faults} Short answers finish "

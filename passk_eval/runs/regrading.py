@@ -3,10 +3,16 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
+from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
-from passk_eval.grading.grade import Attempt, Grade
-from passk_eval.grading.queue import GradingQueue
+from passk_eval.finishes import TIME_LIMIT, plain_finish
+from passk_eval.grading.grade import Attempt, Grade, Outcome
+from passk_eval.grading.grader import Grader
+from passk_eval.grading.pool import GradingPool
+from passk_eval.markers import left_open
 from passk_eval.problems.benchmark import Problem
 from passk_eval.progress import Meter
 from passk_eval.runs.grades import PartGrades, gold_digest, grade_table
@@ -20,6 +26,7 @@ from passk_eval.signals import deferred_interrupts
 _SAMPLES_AHEAD = 20_000
 _COMPRESSED_BYTES_AHEAD = 32 << 20
 _QUIET_SECONDS = 5
+_attempt = partial(tuple.__new__, Attempt)  # Twice as fast as the constructor.
 
 
 def attempt(
@@ -30,8 +37,40 @@ def attempt(
     )
 
 
+def submit_samples(
+    pool: GradingPool,
+    grader: Grader,
+    benchmark: str,
+    table: Sequence[StoredProblem],
+    samples: Sequence[StoredSample],
+) -> Future[list[Grade]]:
+    """A run's samples either all came with their verdicts, or none did."""
+    if samples[0].verdict is None:
+        attempts = []
+        for number, group in groupby(samples, attrgetter("problem")):
+            _, gold, _, *about = attempt(benchmark, table[number].problem)
+            # Without it, a sample that was cut off in its reasoning would look like an answer.
+            opener = "" if grader.is_plugin else left_open(table[number].prompt)
+            for sample in group:
+                response = sample.response
+                if opener and plain_finish(sample.finish_reason) == "length":
+                    response = opener + response
+                attempts.append(_attempt((response, gold, sample.finish_reason, *about)))
+        return pool.submit(grader, attempts)
+    grades = []
+    for each in samples:
+        outcome = Outcome.CORRECT if each.verdict else Outcome.WRONG
+        if not each.verdict and each.finish_reason == TIME_LIMIT:
+            outcome = Outcome.TIMED_OUT
+        grades.append(Grade(outcome, truncated=plain_finish(each.finish_reason) == "length"))
+    given: Future[list[Grade]] = Future()
+    given.set_result(grades)
+    return given
+
+
 def grade_ungraded(
-    queue: GradingQueue,
+    pool: GradingPool,
+    grader: Grader,
     name: str,
     ledger: Ledger,
     table: Sequence[StoredProblem],
@@ -41,7 +80,7 @@ def grade_ungraded(
     total, done = sum(ledger.ungraded.values()), 0
     meter = Meter(f"grading {name}", quiet_seconds=_QUIET_SECONDS)
     with deferred_interrupts() as interrupted:
-        for graded in _grade_parts(queue, name, ledger.folder, table, list(ledger.ungraded)):
+        for graded in _grade_parts(pool, grader, name, ledger.folder, table, list(ledger.ungraded)):
             if writer:
                 writer.save_grades(name, ledger.grader, graded)
             ledger.add(graded, saved=bool(writer))
@@ -53,7 +92,8 @@ def grade_ungraded(
 
 
 def _grade_parts(
-    queue: GradingQueue,
+    pool: GradingPool,
+    grader: Grader,
     benchmark: str,
     folder: Path,
     problems: Sequence[StoredProblem],
@@ -68,11 +108,7 @@ def _grade_parts(
 
     for part in parts:
         samples = read_part(folder, part.name)
-        attempts = [
-            attempt(benchmark, problems[s.problem].problem, s.response, s.finish_reason)
-            for s in samples
-        ]
-        ahead.append((part, samples, queue.submit(attempts)))
+        ahead.append((part, samples, submit_samples(pool, grader, benchmark, problems, samples)))
         while len(ahead) > 1 and (
             ahead[0][2].done()
             or sum(len(waiting) for _, waiting, _ in ahead) > _SAMPLES_AHEAD

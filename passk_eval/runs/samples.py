@@ -1,6 +1,7 @@
 """samples/*.parquet: parts that are written once and never changed."""
 
 import hashlib
+import json
 import os
 import re
 import time
@@ -12,14 +13,21 @@ import pyarrow as pa
 
 from passk_eval.digest import file_digest
 from passk_eval.errors import PasskError
-from passk_eval.runs import parquet
-from passk_eval.runs.disk import disk_faults, make_folder, replacing
+from passk_eval.runs.disk import (
+    Damaged,
+    arrow_table,
+    disk_faults,
+    make_folder,
+    open_parquet,
+    parquet_bytes,
+)
 
 # A part is read whole, so these bound the memory of every later command.
 PART_SAMPLES = 50_000
 PART_CHARACTERS = 32 << 20
 
 _DIGEST_LENGTH = 16
+_FOOTER = b"redrawn and verdict"
 _SCHEMA = pa.schema(
     {
         "problem": pa.int32(),
@@ -41,6 +49,9 @@ class StoredSample(NamedTuple):
     finish_reason: str | None
     tokens: int | None
     seed: int | None
+    redrawn: bool = False
+    verdict: bool | None = None
+    """Of a sample that came with one, and so meets no grader."""
 
 
 class Part(NamedTuple):
@@ -48,17 +59,24 @@ class Part(NamedTuple):
     size: int
 
 
-def write_part(folder: Path, samples: Sequence[StoredSample], first_seed: int = 0) -> Part:
+def new_part(
+    samples: Sequence[StoredSample], first_seed: int, earlier: Sequence[Part]
+) -> tuple[Part, bytes]:
     """The name is the time, which orders parts; the first row's problem with its `first_seed`,
     which tell whose part it is; and a digest, which shows damage."""
-    columns = dict(zip(_SCHEMA.names, zip(*samples, strict=True), strict=True))
-    content = parquet.to_bytes(parquet.table(columns, _SCHEMA))
+    *columns, redrawn, verdicts = zip(*samples, strict=True)
+    table = arrow_table(dict(zip(_SCHEMA.names, columns, strict=True)), _SCHEMA)
+    # In the footer, since `datasets` reads a folder only if all its parts have the same columns.
+    if any(redrawn) or verdicts[0] is not None:
+        table = table.replace_schema_metadata({_FOOTER: json.dumps([redrawn, verdicts])})
+    content = parquet_bytes(table)
     digest = hashlib.sha256(content).hexdigest()[:_DIGEST_LENGTH]
-    name = f"{time.time_ns() // 1000}-p{samples[0].problem}s{first_seed:x}-{digest}.parquet"
-    part = Part(name, len(content))
-    with replacing(part_path(folder, part.name)) as file:
-        file.write(content)
-    return part
+    moment = time.time_ns() // 1000
+    last = re.match(r"\d+", earlier[-1].name) if earlier else None
+    if last:
+        moment = max(moment, int(last[0]) + 1)  # Another machine's clock may be ahead.
+    name = f"{moment}-p{samples[0].problem}s{first_seed:x}-{digest}.parquet"
+    return Part(name, len(content)), content
 
 
 def part_path(folder: Path, name: str) -> Path:
@@ -78,26 +96,25 @@ def list_parts(folder: Path) -> list[Part]:
 
 
 def read_keys(folder: Path, name: str) -> Any:
-    with parquet.opened(part_path(folder, name)) as file:
+    with open_parquet(part_path(folder, name)) as file:
         return file.read(["problem", "index"])
 
 
-def origin(folder: Path, name: str) -> tuple[int, int | None]:
-    """A problem of the part, and its first seed; `None` for an old part that came from a file."""
-    if named := re.search(r"-p(\d+)s([\da-f]+)-", name):
-        return int(named[1]), int(named[2], 16)
-    with parquet.opened(part_path(folder, name)) as file:
-        first = next(file.iter_batches(1, columns=["problem", "index", "seed"]))
-    problem, index, seed = (column[0].as_py() for column in first.columns)
-    return problem, None if seed is None else seed - index
+def named_origin(name: str) -> tuple[int, int] | None:
+    """A problem of the part, and its first seed."""
+    named = re.search(r"-p(\d+)s([\da-f]+)-", name)
+    if named is None:
+        return None
+    return int(named[1]), int(named[2], 16)
 
 
 def read_part(folder: Path, name: str) -> list[StoredSample]:
     path = part_path(folder, name)
     try:
-        with parquet.opened(path) as file:
+        with open_parquet(path) as file:
             columns = [column.to_pylist() for column in file.read(_SCHEMA.names).columns]
-    except parquet.Damaged as error:
+            columns += json.loads((file.metadata.metadata or {}).get(_FOOTER, "[]"))
+    except Damaged as error:
         raise PasskError(
             f"{path} is damaged ({error}). Restore it, or run the same generate command again "
             "to draw its samples anew."

@@ -3,14 +3,13 @@
 import pickle
 import tempfile
 import weakref
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 
 from passk_eval.errors import PasskError
-from passk_eval.grading.grade import Attempt, Grade, Outcome
+from passk_eval.grading.grade import Attempt, Grade
 from passk_eval.grading.grader import Grader
-from passk_eval.grading.queue import Graders
 from passk_eval.progress import Meter
 
 _BATCH_SAMPLES = 1024
@@ -19,29 +18,18 @@ _BATCHES_IN_FLIGHT = 16
 _QUIET_SECONDS = 5
 
 
-class Grades:
-    """Counts per problem in memory; each sample's outcome and answer in a temporary file."""
+class Answers:
+    """Each sample's extracted answer, in a temporary file, since they can be many and long."""
 
     def __init__(self) -> None:
-        self.counts: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-        """By benchmark and id: each outcome, "truncated" and "unboxed"."""
         self._file = tempfile.SpooledTemporaryFile(4_000_000)  # noqa: SIM115
         self._offsets: dict[str, list[int]] = defaultdict(list)
         weakref.finalize(self, self._file.close)
 
-    def add(self, keys: Sequence[tuple[str, str]], grades: Sequence[Grade]) -> None:
-        records = defaultdict(list)
-        for key, grade in zip(keys, grades, strict=True):
-            counts = self.counts[key]
-            counts[grade.outcome.value] += 1
-            counts["truncated"] += grade.truncated
-            counts["unboxed"] += grade.unboxed
-            counts["unboxed_correct"] += grade.unboxed and grade.outcome == Outcome.CORRECT
-            records[key[0]].append((grade.outcome.value, grade.answer))
+    def add(self, benchmark: str, answers: list[str | None]) -> None:
         try:
-            for benchmark, batch in records.items():
-                self._offsets[benchmark].append(self._file.seek(0, 2))
-                pickle.dump(batch, self._file)
+            self._offsets[benchmark].append(self._file.seek(0, 2))
+            pickle.dump(answers, self._file)
             self._file.flush()
         except OSError as error:
             raise PasskError(
@@ -49,57 +37,61 @@ class Grades:
                 "Free some space there, or set TMPDIR."
             ) from None
 
-    def in_order(self, benchmark: str) -> Iterator[tuple[str, str | None]]:
+    def in_order(self, benchmark: str) -> Iterator[str | None]:
         for offset in self._offsets[benchmark]:
             self._file.seek(offset)
             yield from pickle.load(self._file)
 
 
 def grade_stream(
-    attempts: Iterable[Attempt],
+    attempts: Iterable[tuple[int, Attempt]],
     specs: Mapping[str, Grader],
     golds: Sequence[Attempt],
     *,
     total: int,
     workers: int | None,
-) -> Grades:
-    """`specs` has each benchmark's grader, and `golds` an attempt for each problem."""
-    grades = Grades()
-    waiting: deque[tuple[list[tuple[str, str]], Future[list[Grade]]]] = deque()
+) -> Iterator[tuple[str, list[int], list[Grade]]]:
+    """From attempts with their rows to batches of a benchmark's rows with their grades, in order.
+
+    `specs` has each benchmark's grader, and `golds` an attempt for each problem.
+    """
+    from passk_eval.grading.pool import GradingPool
+
+    waiting: deque[tuple[str, list[int], Future[list[Grade]]]] = deque()
     meter, done = Meter("grading", quiet_seconds=_QUIET_SECONDS), 0
 
-    def collect() -> None:
+    def oldest() -> tuple[str, list[int], list[Grade]]:
         nonlocal done
-        keys, future = waiting.popleft()
-        grades.add(keys, future.result())
-        done += len(keys)
+        name, rows, future = waiting.popleft()
+        grades = future.result()
+        done += len(grades)
         meter.report(done, total - done)
+        return name, rows, grades
 
-    with Graders(workers) as graders:
+    with GradingPool(workers) as pool:
         for spec in dict.fromkeys(specs.values()):
-            graders.of(spec).check_golds([gold for gold in golds if specs[gold.benchmark] == spec])
-        for spec, batch in _batches(attempts, specs):
+            pool.check_golds(spec, [gold for gold in golds if specs[gold.benchmark] == spec])
+        for name, batch in _batches(attempts):
             if len(waiting) >= _BATCHES_IN_FLIGHT:
-                collect()
-            waiting.append(([(a.benchmark, a.id) for a in batch], graders.of(spec).submit(batch)))
+                yield oldest()
+            future = pool.submit(specs[name], [attempt for _, attempt in batch])
+            waiting.append((name, [row for row, _ in batch], future))
         while waiting:
-            collect()
+            yield oldest()
     meter.report(done, 0, final=True)
-    return grades
 
 
 def _batches(
-    attempts: Iterable[Attempt], specs: Mapping[str, Grader]
-) -> Iterator[tuple[Grader, list[Attempt]]]:
-    batches: dict[str, list[Attempt]] = defaultdict(list)
-    sizes: Counter[str] = Counter()
-    by_name = {spec.name: spec for spec in specs.values()}
-    for attempt in attempts:
-        name = specs[attempt.benchmark].name
-        batches[name].append(attempt)
-        sizes[name] += len(attempt.response)
-        if len(batches[name]) >= _BATCH_SAMPLES or sizes[name] >= _BATCH_CHARACTERS:
-            yield by_name[name], batches.pop(name)
-            del sizes[name]
-    for name, batch in batches.items():
-        yield by_name[name], batch
+    attempts: Iterable[tuple[int, Attempt]],
+) -> Iterator[tuple[str, list[tuple[int, Attempt]]]]:
+    batches = defaultdict(list)
+    samples = characters = 0
+    for row, attempt in attempts:
+        batches[attempt.benchmark].append((row, attempt))
+        samples += 1
+        characters += len(attempt.response)
+        if samples >= _BATCH_SAMPLES or characters >= _BATCH_CHARACTERS:
+            yield from batches.items()
+            batches.clear()
+            samples = characters = 0
+    yield from batches.items()

@@ -18,8 +18,7 @@ from passk_eval.readers.counts import COUNTS, read_counts
 from passk_eval.readers.detect import Opened, open_files
 from passk_eval.readers.locate import find_paths, looks_like_results
 from passk_eval.tables.cells import spell_flag
-from passk_eval.tables.memory import kind_of, memory_table
-from passk_eval.tables.rows import file_table
+from passk_eval.tables.rows import file_table, kind_of, memory_table
 
 if TYPE_CHECKING:
     from passk_eval.sources.file_samples import FileSamples
@@ -66,12 +65,14 @@ def check_flags_used(sources: Mapping[str, Opened], options: Options) -> None:
             log.info("%s gives way to --regrade.", flag)
 
 
-def load_files(source: str, options: Options, opened: Opened | None = None) -> Evaluation:
-    """Everything in the source; with `options.n`, the first n samples of each problem."""
+def load_files(
+    source: str, options: Options, opened: Opened | None = None, *, at_random: bool = False
+) -> Evaluation:
+    """Everything in the source; with `options.n`, each problem's first n, or any n `at_random`."""
     opened = opened or open_source(source, source, options)
     if opened.files[0].format == COUNTS:
         return _load_counts(source, opened, options)
-    samples = _survey(source, opened, options)
+    samples = _scan(source, opened, options, at_random=at_random)
     samples.grade()
     samples.notices += sandbox_notices(source, (x.identity() for x in samples.specs.values()))
     return Evaluation(
@@ -79,11 +80,7 @@ def load_files(source: str, options: Options, opened: Opened | None = None) -> E
         benchmarks=tuple(map(samples.counts, samples.benchmarks)),
         notices=tuple(samples.notices),
         samples=samples.graded_samples,
-        identity=_identity(
-            (name, tally.id, tally.n, tally.digest or tally.c)
-            for name, benchmark in samples.benchmarks.items()
-            for tally in benchmark.problems.values()
-        ),
+        identity=_identity(samples.digests()),
         provenance=_provenance(opened) | {"verdicts": _whose_verdicts(opened, samples)},
     )
 
@@ -95,7 +92,7 @@ def open_responses(source: str, options: Options) -> "FileSamples":
     check_flags_used({source: opened}, options)
     if opened.files[0].format == COUNTS:
         raise PasskError(f"{source} holds counts, so there is nothing to grade. Use `score`.")
-    return _survey(source, opened, options)
+    return _scan(source, opened, options, at_random=False)
 
 
 def tell_how_read(evaluations: Iterable[Evaluation], options: Options) -> None:
@@ -103,20 +100,23 @@ def tell_how_read(evaluations: Iterable[Evaluation], options: Options) -> None:
     alike = defaultdict(list)
     for each in evaluations:
         facts = each.provenance
-        files = f" in {facts['files']:,} files" * (facts["files"] > 1)
+        how = facts["format"]
+        if facts["files"] > 1:
+            how += f" in {facts['files']:,} files"
         verdicts = facts.get("verdicts", "from its own verdicts")
-        unused = (options.grader or options.boxed_only) and "graded by" not in verdicts
-        hint = " The grading flags apply only with --regrade." * bool(unused and each.samples)
-        alike[f"{facts['format']}{files}, {verdicts}.{hint}"].append(each.label)
+        how += f", {verdicts}."
+        if (options.grader or options.boxed_only) and "graded by" not in verdicts and each.samples:
+            how += " The grading flags apply only with --regrade."
+        alike[how].append(each.label)
     for how, labels in alike.items():
         log.info("%s: %s", labels[0] if len(labels) == 1 else name_some(labels), how)
 
 
-def _survey(source: str, opened: Opened, options: Options) -> "FileSamples":
+def _scan(source: str, opened: Opened, options: Options, *, at_random: bool) -> "FileSamples":
     # Counts need none of this, and a whole comparison of them takes under a second.
     from passk_eval.sources.file_samples import FileSamples
 
-    return FileSamples(source, opened, options)
+    return FileSamples(source, opened, options, at_random=at_random)
 
 
 def _is_run(folder: Path) -> bool:
@@ -146,11 +146,14 @@ def _load_counts(source: str, opened: Opened, options: Options) -> Evaluation:
 
 def _whose_verdicts(opened: Opened, samples: "FileSamples") -> str:
     parts = []
-    if columns := dict.fromkeys(f"`{file.verdicts}`" for file in opened.files if file.verdicts):
+    columns = dict.fromkeys(f"`{file.verdicts}`" for file in opened.files if file.verdicts)
+    if columns:
         parts.append(f"with its own verdicts ({name_some(columns)})")
-    if graders := dict.fromkeys(spec.name for spec in samples.specs.values()):
+    graders = dict.fromkeys(spec.name for spec in samples.specs.values())
+    if graders:
+        noun = "graders" if len(graders) > 1 else "grader"
         whose = "your" if next(iter(samples.specs.values())).is_plugin else "our"
-        parts.append(f"graded by {whose} {' and '.join(graders)} grader" + "s" * (len(graders) > 1))
+        parts.append(f"graded by {whose} {' and '.join(graders)} {noun}")
     return ", and otherwise ".join(parts)
 
 

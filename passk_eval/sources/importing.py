@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 
 from passk_eval.digest import digest
 from passk_eval.grading.grade import Attempt
-from passk_eval.grading.queue import Graders
+from passk_eval.grading.pool import GradingPool
 from passk_eval.options import Options
 from passk_eval.problems.benchmark import Problem
 from passk_eval.runs.ledger import ABSENT, Ledger
@@ -29,12 +29,14 @@ class Imported:
     new_samples: dict[str, int]
 
 
-def import_responses(source: str, options: Options, graders: Graders) -> Imported:
+def import_responses(source: str, options: Options, pool: GradingPool) -> Imported:
     """The run is found by content, so the same files again go on where an import stopped."""
     files = open_responses(source, options)
-    tables = {name: _problems(files, name) for name in files.specs}
+    tables = {name: _problems(files, name, options.n) for name in files.specs}
     for name, table in tables.items():
-        graders.of(files.specs[name]).check_golds([attempt(name, row.problem) for row in table])
+        pool.check_golds(files.specs[name], [attempt(name, row.problem) for row in table])
+    files.check_reading(pool)
+    tables = {name: tables[name] for name in files.specs}
     identity = {"responses": _content_digest(files.attempts())}
     run = find_run(options.out, source, identity)
     with run.writing() as writer:
@@ -55,22 +57,22 @@ def import_responses(source: str, options: Options, graders: Graders) -> Importe
     return Imported(run, new_samples)
 
 
-def _problems(files: FileSamples, name: str) -> list[StoredProblem]:
+def _problems(files: FileSamples, name: str, n: int | None) -> list[StoredProblem]:
     return [
         StoredProblem(
             number=number,
             problem=Problem(
-                tally.id,
-                tally.text,
-                tally.key.gold,
-                tally.key.details,
-                tuple(json.loads(tally.conversation or "[]")),
+                each.id,
+                each.text,
+                each.key.gold,
+                each.key.details,
+                tuple(json.loads(each.conversation or "[]")),
             ),
-            key=digest(tally.id)[:32],
-            planned=tally.n,
+            key=digest(each.id)[:32],
+            planned=n or each.n,
             rank=number,
         )
-        for number, tally in enumerate(files.benchmarks[name].problems.values())
+        for number, each in enumerate(files.benchmarks[name].problems.values())
     ]
 
 

@@ -1,17 +1,29 @@
 """What a source is (a run, a checkpoint, files or a table), and how it becomes an evaluation."""
 
+import glob
 import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar
 
 from passk_eval import conditions
-from passk_eval.analysis.selection import take
+from passk_eval.checks.completeness import refuse_unreadable, unreadable_results
+from passk_eval.checks.pairing import Lineup, align
+from passk_eval.criteria import waiver_name
 from passk_eval.errors import PasskError, name_some
-from passk_eval.evaluation import UNNAMED_BENCHMARK, Evaluation
+from passk_eval.evaluation import (
+    UNNAMED_BENCHMARK,
+    BenchmarkCounts,
+    BenchmarkOutline,
+    Evaluation,
+    Outline,
+)
 from passk_eval.models.checkpoint import is_checkpoint
-from passk_eval.options import Options, Source, expanded, refuse_url
+from passk_eval.notices import Finding, Notice
+from passk_eval.options import SIDES, Options, Source, expanded, flag_of, refuse_url
+from passk_eval.readers.locate import natural_order
+from passk_eval.selection import take
 from passk_eval.sources.files import (
     check_flags_used,
     is_result_source,
@@ -19,13 +31,16 @@ from passk_eval.sources.files import (
     open_source,
     tell_how_read,
 )
-from passk_eval.tables.memory import kind_of
+from passk_eval.sources.spelling import public_settings, spelled
+from passk_eval.tables.rows import kind_of
 
 if TYPE_CHECKING:
     from passk_eval.generation.session import Session
     from passk_eval.runs.run import Run
 
 log = logging.getLogger(__name__)
+
+AnySource = TypeVar("AnySource", bound=Outline)
 
 
 @dataclass(frozen=True)
@@ -35,6 +50,8 @@ class Sides:
     labels: Sequence[str]
     each: "Sequence[Evaluation | Session]"
     options: Options
+    notices: Sequence[Notice] = ()
+    """About a base and a candidate together."""
 
     @property
     def sessions(self) -> "list[Session]":
@@ -43,64 +60,114 @@ class Sides:
     def must_sample(self) -> bool:
         return any(session.lacking()[0] for session in self.sessions)
 
-    def planned(self) -> list[Evaluation]:
-        """As they will be, but for the verdicts still to come. No model is loaded."""
-        return self._labelled([x if isinstance(x, Evaluation) else x.planned() for x in self.each])
+    def outlines(self) -> list[Outline]:
+        """Without the scores that are still to come. No model is loaded."""
+        outlines = [x if isinstance(x, Evaluation) else x.outline() for x in self.each]
+        return self.labelled(outlines)
+
+    def lineup(self, *, common: bool) -> Lineup:
+        """Of a base and a candidate."""
+        (lineup,) = align(self.outlines(), common=common)
+        return replace(lineup, notices=(*lineup.notices, *self.notices))
 
     def complete(self) -> list[Evaluation]:
         """Sample and grade all that is lacking."""
         if self.sessions and self.options.generate:
-            from passk_eval.generation.session import finish_all
+            from passk_eval.generation.sampler import finish_all
 
-            finish_all(self.sessions, self.options.workers)
-        return self._labelled(
+            finish_all(self.sessions)
+        evaluations = self.labelled(
             [x if isinstance(x, Evaluation) else x.evaluation() for x in self.each]
         )
+        require_verdicts(evaluations, self.options)
+        return evaluations
 
-    def _labelled(self, evaluations: Sequence[Evaluation]) -> list[Evaluation]:
+    def complete_by(self, column: str | None, sources: Sequence[Source]) -> list[Evaluation]:
+        """With each problem's slice, if a column is named. `sources` are read again for it."""
+        if not column:
+            return self.complete()
+        from passk_eval.sources.problems import column_values, sliced
+
+        if self.must_sample():  # A wrong name is refused before the sampling.
+            column_values(column, sources, self.outlines(), self.options)
+        return sliced(column, sources, self.complete(), self.options)
+
+    def labelled(self, sources: Sequence[AnySource]) -> list[AnySource]:
         """Two names of the same weights share a session, and each keeps its name."""
-        return [
-            replace(
-                each,
-                label=each.label if isinstance(side, Evaluation) or label in each.label else label,
-                named=self.options.benchmarks,
-            )
-            for label, side, each in zip(self.labels, self.each, evaluations, strict=True)
-        ]
+        labelled = []
+        for label, side, source in zip(self.labels, self.each, sources, strict=True):
+            if not isinstance(side, Evaluation) and label not in source.label:
+                source = replace(source, label=label)
+            benchmarks = tuple(map(self._with_chosen_budget, source.benchmarks))
+            source = replace(source, unreadable_is_wrong=self.options.unreadable_is_wrong)
+            labelled.append(replace(source, benchmarks=benchmarks, named=self.options.benchmarks))
+        return labelled
+
+    def _with_chosen_budget(self, benchmark: BenchmarkOutline) -> BenchmarkOutline:
+        """To name the budget that stored samples had is to choose it."""
+        budget = self.options.max_tokens
+        is_named = budget is not None and budget == benchmark.conditions.get("max_tokens")
+        if is_named and isinstance(benchmark, BenchmarkCounts):
+            return replace(benchmark, drawing=replace(benchmark.drawing, budget_chosen=True))
+        return benchmark
+
+
+def require_verdicts(evaluations: Sequence[Evaluation], options: Options) -> None:
+    for each in evaluations:
+        notices = unreadable_results(each.label, each.benchmarks)
+        refuse_unreadable(notices, is_wrong=options.unreadable_is_wrong)
 
 
 def resolve(
     sources: Sequence[Source],
     options: Options,
     *,
+    is_pair: bool = False,
     for_gate: bool = False,
     labels: Sequence[str] = (),
     for_games: bool = False,
+    first_rows: bool = False,
 ) -> Sides:
-    """Read runs and files, which fail in a moment, and open a session for each checkpoint."""
+    """Read runs and files, which fail in a moment, and open a session for each checkpoint.
+
+    Of a file, -n takes a random subset of each problem's rows, or else its `first_rows`. If the
+    sources are a base and its candidates (`is_pair`), either side may have settings of its own.
+    """
     labels = labels or _labels(sources)
     paths = {place: labels[place] for place, source in enumerate(sources) if not kind_of(source)}
-    runs = {place: run for place, path in paths.items() if (run := stored_run(path))}
-    models = [p for p, path in paths.items() if p not in runs and names_checkpoint(path, options)]
-    if for_games and (fixed := [x for place, x in enumerate(labels) if place not in models]):
+    stored = {place: stored_run(path) for place, path in paths.items()}
+    runs = {place: run for place, run in stored.items() if run}
+    own = _options_of_each(options, len(labels), is_pair)
+    models = [p for p, path in paths.items() if p not in runs and names_checkpoint(path, own[p])]
+    notices = _own_settings(labels, models, options) if is_pair else []
+    fixed = [label for place, label in enumerate(labels) if place not in models]
+    if for_games and fixed:
         raise PasskError(
-            f"{fixed[0]} cannot be sampled further, which --test sequential needs. Use --test "
-            "calibrated on it, or give the checkpoint itself: its samples in --out are reused."
+            f"{fixed[0]} cannot be sampled further, which --test sequential, pick and watch need. "
+            "Give the checkpoint itself, whose samples in --out are reused, or gate with --test "
+            "calibrated."
         )
     tables = [place for place in range(len(labels)) if place not in (*runs, *models)]
     opened = {place: open_source(sources[place], labels[place], options) for place in tables}
     check_flags_used({labels[place]: each for place, each in opened.items()}, options)
-    read = {p: _narrowed(load_files(labels[p], options, opened[p]), options) for p in tables}
+    read = {}
+    for place in tables:
+        whole = load_files(labels[place], options, opened[place], at_random=not first_rows)
+        read[place] = _narrowed(whole, options)
     tell_how_read(read.values(), options)
     if runs:
         from passk_eval.sources.stored import evaluate_runs
 
         chosen = [
-            (labels[p], run, choose_benchmarks(labels[p], list(run.manifest.benchmarks), options))
-            for p, run in runs.items()
+            (labels[p], run, run_benchmarks(labels[p], run, options)) for p, run in runs.items()
         ]
         evaluations = evaluate_runs(chosen, options, [*read.values()], checkpoints=bool(models))
         read |= dict(zip(runs, evaluations, strict=True))
+        if options.benchmark_column:
+            from passk_eval.sources.problems import check_benchmark_column
+
+            for evaluation in evaluations:
+                check_benchmark_column(evaluation, options.benchmark_column)
     found: dict[int, Evaluation | Session] = dict(read)
     if models:
         from passk_eval.sources.checkpoints import open_sessions
@@ -113,7 +180,7 @@ def resolve(
         names = [labels[place] for place in models]
         sessions = open_sessions(
             names,
-            options,
+            [own[place] for place in models],
             [*read.values()],
             [*runs.values()],
             purpose="games" if for_games else "score",
@@ -121,14 +188,46 @@ def resolve(
         found |= dict(zip(models, sessions, strict=True))
     elif conditions.of_sampling(options):
         log.info("No source is a checkpoint, so the sampling flags have no effect.")
-    return Sides(labels, [found[place] for place in range(len(labels))], options)
+    return Sides(labels, [found[place] for place in range(len(labels))], options, notices)
+
+
+def _options_of_each(options: Options, count: int, is_pair: bool) -> list[Options]:
+    if is_pair:
+        base, candidate = map(options.of_side, SIDES)
+        return [base, *[candidate] * (count - 1)]
+    if options.for_base or options.for_candidate:
+        raise PasskError("for_base and for_candidate are for compare, gate, pick and lengths.")
+    return [options] * count
+
+
+def _own_settings(labels: Sequence[str], models: Sequence[int], options: Options) -> list[Notice]:
+    """Names what is under test. Samples that are drawn already cannot take a setting."""
+    parts = []
+    for place, side in enumerate(SIDES):
+        settings = getattr(options, side)
+        if place not in models and conditions.changed_by(settings):
+            raise PasskError(
+                f"{flag_of(side)} cannot change {labels[place]}, which is sampled already. Give "
+                "its checkpoint, or leave the setting out."
+            )
+        if place in models and settings.keys() - {"resume"}:
+            words = spelled(side, public_settings(settings))[1::2]
+            parts.append(
+                f"the {side.removeprefix('for_')} alone has {', '.join(words) or 'a secret'}"
+            )
+    if not parts:
+        return []
+    asked = conditions.changed_by([*options.for_base, *options.for_candidate])
+    message = f"As asked, {'; '.join(parts)}."
+    return [Finding("own_settings", message, difference=",".join(map(waiver_name, asked)))]
 
 
 def _labels(sources: Sequence[Source]) -> list[str]:
     """A table in memory goes by `attrs["name"]`, as pandas keeps it, or by its kind and place."""
     labels = []
     for number, source in enumerate(sources, 1):
-        if not (kind := kind_of(source)):
+        kind = kind_of(source)
+        if not kind:
             labels.append(path_of(source))
             continue
         name = source.attrs.get("name") if kind == "DataFrame" else None  # type: ignore[union-attr]
@@ -140,13 +239,13 @@ def _labels(sources: Sequence[Source]) -> list[str]:
 
 
 def path_of(source: Source) -> str:
-    if not isinstance(source, str | os.PathLike):
+    if not is_path(source):
         raise PasskError("this source must be a path. Save the table as a file, and name that.")
     return os.fspath(source)
 
 
 def stored_run(source: Source) -> "Run | None":
-    if not isinstance(source, str | os.PathLike):
+    if not is_path(source):
         return None
     path = expanded(source)
     if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on an overlong name)
@@ -154,9 +253,15 @@ def stored_run(source: Source) -> "Run | None":
     # Runs may be kept inside a checkpoint, whose weights may have changed since.
     if is_checkpoint(path) and any(path.glob("*config.json")):
         return None
-    from passk_eval.runs.run import open_run
+    from passk_eval.runs.run import CHOOSING, open_run
 
-    return open_run(path)
+    run = open_run(path)
+    if run and run.manifest.identity.get("model", {}).get(CHOOSING):
+        raise PasskError(
+            f"{source} holds samples that pick chose by, and luck favours its winner in them. "
+            "Name the checkpoint itself."
+        )
+    return run
 
 
 def names_checkpoint(source: str, options: Options) -> bool:
@@ -175,6 +280,12 @@ def names_checkpoint(source: str, options: Options) -> bool:
     )
 
 
+def run_benchmarks(label: str, run: "Run", options: Options) -> list[str]:
+    """What a gate has added to a run counts only where -b names it."""
+    held = list(run.manifest.benchmarks) if options.benchmarks else run.manifest.own_benchmarks()
+    return choose_benchmarks(label, held, options)
+
+
 def choose_benchmarks(label: str, held: list[str], options: Options) -> list[str]:
     """Those of a source's benchmarks that -b names."""
     if not options.benchmarks and not options.grader:
@@ -189,7 +300,8 @@ def choose_benchmarks(label: str, held: list[str], options: Options) -> list[str
         for spec in options.benchmarks
         for name in ([spec] if spec in held else benchmark_names([spec], options))
     ]
-    if missing := [name for name in wanted if name not in held]:
+    missing = [name for name in wanted if name not in held]
+    if missing:
         raise PasskError(
             f"{label} has no benchmark {name_some(missing)}. It has {name_some(held, 12)}: "
             "choose among those with -b."
@@ -203,3 +315,23 @@ def _narrowed(evaluation: Evaluation, options: Options) -> Evaluation:
     if options.limit:
         chosen = [take(counts, list(range(len(counts.ids)))[: options.limit]) for counts in chosen]
     return replace(evaluation, benchmarks=tuple(chosen))
+
+
+def is_path(source: object) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(source, str | os.PathLike)
+
+
+def listed(given: Any) -> list[Source]:
+    """A list of dicts is one source, as a DataFrame is."""
+    several = isinstance(given, list | tuple) and not kind_of(given)
+    return list(given) if several else [given]
+
+
+def matches(source: Source) -> Sequence[Source]:
+    """What a pattern matches, with numbers in numeric order. Any other source is itself."""
+    if not is_path(source):
+        return [source]
+    path = os.path.expanduser(source)  # noqa: PTH111 (pathlib raises on an unknown ~user)
+    if os.path.exists(path) or not glob.has_magic(path):  # noqa: PTH110 (takes any length)
+        return [source]
+    return sorted(glob.glob(path, recursive=True), key=natural_order)  # noqa: PTH207

@@ -8,6 +8,7 @@ from passk_eval.digest import digest
 from passk_eval.errors import PasskError, name_some
 from passk_eval.evaluation import Evaluation
 from passk_eval.grading.catalog import grader_of, is_plugin
+from passk_eval.grading.plugin_grader import OWN_VERSION
 from passk_eval.notices import Notice
 from passk_eval.options import Options
 from passk_eval.problems.benchmark import Benchmark
@@ -44,7 +45,11 @@ def evaluate_runs(
             and grader != grader_of(grader["name"], options, grader).identity()
         ]
         notices = [x for each in problem_files for x in _changes(label, run, each, options)]
-        unchecked = [name for name in plug_ins if not options.grader_for(name)]
+        unchecked = [
+            name
+            for name in plug_ins
+            if not (options.grader_for(name) or OWN_VERSION in stored[name])
+        ]
         if unchecked and len(runs) + len(files) + checkpoints > 1:
             message = (
                 f"The grades of {name_some(unchecked)} in {label} are a plug-in's, which may read "

@@ -1,14 +1,14 @@
-"""The one data shape of the statistics, and what a test returns."""
+"""The one data shape of the statistics, also where sampling stopped early, and a test's result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from passk_eval.evaluation import Ints, StopRule
 from passk_eval.stats.estimators import TIE, Floats, miss_at_k, pass_at_k
-from passk_eval.stats.stopping import unbiased_counts
 
 SMALLEST_P = 1e-9
 """No p-value is reported below this: it is the accuracy of the convolutions."""
@@ -100,3 +100,46 @@ def distinct(*columns: Ints) -> tuple[list[Ints], Ints]:
     rows = np.stack(columns)[:, order]
     starts = np.flatnonzero(np.r_[True, (rows[:, 1:] != rows[:, :-1]).any(axis=0)])
     return list(rows[:, starts]), np.diff(np.r_[starts, len(order)])
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Corrected p-values: the chance of any false alarm among those under alpha is under alpha."""
+    order = np.argsort(p_values, kind="stable")
+    stepped = np.asarray(p_values)[order] * np.arange(len(order), 0, -1)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.minimum(1.0, np.maximum.accumulate(stepped))
+    return adjusted.tolist()
+
+
+def floor_of(rule: StopRule) -> int:
+    return min(rule.floor, rule.planned_n)
+
+
+def stopping_point(correct: NDArray[np.bool_], rule: StopRule) -> int | None:
+    """How many samples, in index order, the rule uses; `None` if these are too few to tell."""
+    hits = np.flatnonzero(correct[: rule.planned_n])
+    if len(hits) >= rule.after:
+        used = max(int(hits[rule.after - 1]) + 1, floor_of(rule))
+    else:
+        used = rule.planned_n
+    return used if used <= len(correct) else None
+
+
+def ended_on_a_hit(n: Ints, c: Ints, rule: StopRule) -> NDArray[np.bool_]:
+    """Where the last sample was the r-th correct one, and so was correct by construction."""
+    return (c == rule.after) & (n > floor_of(rule))
+
+
+def follows_rule(n: Ints, c: Ints, rule: StopRule) -> NDArray[np.bool_]:
+    """Where the rule can have stopped at these counts."""
+    return (
+        (ended_on_a_hit(n, c, rule) & (n <= rule.planned_n))
+        | ((c >= rule.after) & (n == floor_of(rule)))
+        | ((c < rule.after) & (n == rule.planned_n))
+    )
+
+
+def unbiased_counts(n: Ints, c: Ints, rule: StopRule) -> tuple[Ints, Ints]:
+    """Counts on which the usual estimator is unbiased (Girshick, Mosteller and Savage, 1946)."""
+    dropped = ended_on_a_hit(n, c, rule)
+    return n - dropped, c - dropped

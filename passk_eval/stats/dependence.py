@@ -1,6 +1,6 @@
-"""Whether outcomes depend on what they should not: on n, on the order of rows, or on the file.
+"""Whether outcomes depend on what they should not: n, row order, the file or each other.
 
-Each function gives a z score, which is standard normal or less where there is no such dependence.
+A z score here is standard normal or less where there is no such dependence.
 """
 
 import math
@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from statistics import NormalDist
 
 import numpy as np
-from numpy.typing import NDArray
 
-from passk_eval.evaluation import Ints
+from passk_eval.evaluation import Flags, Ints
 from passk_eval.stats.estimators import Floats
 
 CLEAR_Z = 3.1
@@ -20,6 +19,9 @@ CLEAR_Z_OF_ONE = 2.6
 
 _ERRORS_OF_A_BOUND = 1.5
 _MOST_GROUPS = 16
+_FEWEST_PROBLEMS = 4
+_FEWEST_COIN_TOSSES = 12
+_SHORTEST_PERIOD = 4
 _LEAST_VARIANCE_IN_A_GROUP = 3
 
 
@@ -75,7 +77,7 @@ def _z(total: float, variance: float) -> float:
     return float(total / math.sqrt(variance)) if variance > 1e-12 else 0.0
 
 
-def right_ones_first(n: Ints, c: Ints, correct: NDArray[np.bool_]) -> float:
+def right_ones_first(n: Ints, c: Ints, correct: Flags) -> float:
     """Positive where a problem's right samples come before its wrong ones."""
     hits = np.flatnonzero(correct)
     size, start = np.repeat(n, c), np.repeat(np.cumsum(n) - n, c)
@@ -104,7 +106,7 @@ def most_selection(n: Ints, rates: Floats, others: Floats) -> float:
     return (abs(of_n) + _ERRORS_OF_A_BOUND * error) / least if least > 0 else math.inf
 
 
-def kept_score_higher(benchmarks: Sequence[tuple[Floats, NDArray[np.bool_]]]) -> float:
+def kept_score_higher(benchmarks: Sequence[tuple[Floats, Flags]]) -> float:
     """Of (rates, kept): positive where the problems that are kept score above the others."""
     parts = [_covariance(kept.astype(np.int64), rates) for rates, kept in benchmarks]
     return _z(*np.sum(parts, axis=0))
@@ -116,7 +118,7 @@ def most_luck_of_the_kept(share: float) -> float:
     return normal.pdf(normal.inv_cdf(share)) / share if share < 1 else 0.0
 
 
-def by_group(n: Ints, correct: NDArray[np.bool_], starts: NDArray[np.bool_]) -> tuple[Ints, Ints]:
+def by_group(n: Ints, correct: Flags, starts: Flags) -> tuple[Ints, Ints]:
     """Samples and correct ones, by problem and group. A problem's groups are numbered from 0.
 
     Samples come problem by problem, and `starts` marks the first of each group. Neighbours are
@@ -157,3 +159,37 @@ def groups_differ(n: Ints, c: Ints) -> float:
     return max(
         chi_square_z(totals, used.sum() - used.all()), chi_square_z(each / scale, mean / scale)
     )
+
+
+def common_factor(n: Ints, c: Ints) -> int:
+    """How often each sample may have been counted."""
+    return int(np.gcd.reduce(np.r_[n, c]))
+
+
+def counts_look_doubled(n: Ints, c: Ints) -> bool:
+    """Each count that could be odd or even is a coin toss, unless the counts follow a pattern."""
+    tossed = c[(c > 0) & (c < n)]
+    return (
+        len(tossed) >= _FEWEST_COIN_TOSSES
+        and len(np.unique(np.diff(tossed))) > 4
+        and common_factor(n, c) > 1
+    )
+
+
+def verdicts_recur(n: Ints, c: Ints, correct: Flags) -> bool:
+    """Whether nearly every problem's verdicts are one sequence, written several times over."""
+    mixed = np.flatnonzero((c > 0) & (c < n))
+    spared = len(mixed) // 10
+    if len(mixed) < _FEWEST_PROBLEMS or (np.gcd(n, c)[mixed] == 1).sum() > spared:
+        return False
+    evidence = 0.0
+    for start, size, rate in zip(*(x[mixed] for x in (np.cumsum(n) - n, n, c / n)), strict=True):
+        verdicts = correct[start : start + size].tobytes()
+        period = (verdicts * 2).find(verdicts, 1)
+        if period == size:
+            spared -= 1
+            if spared < 0:
+                return False
+        elif period >= _SHORTEST_PERIOD:
+            evidence -= (size - period) * np.log(rate**2 + (1 - rate) ** 2)
+    return bool(evidence > 10)

@@ -6,9 +6,8 @@ from functools import lru_cache
 import numpy as np
 
 from passk_eval.evaluation import Ints, StopRule
-from passk_eval.stats.counts import Counts
+from passk_eval.stats.counts import Counts, ended_on_a_hit, floor_of
 from passk_eval.stats.estimators import Floats
-from passk_eval.stats.stopping import ended_on_a_hit, floor_of
 
 _NEVER = -1e4
 """Stands for log 0, so that 0 * log 0 is 0."""

@@ -21,31 +21,53 @@ from passk_eval.stats.estimators import Floats
 
 BASE, CANDIDATE = 0, 1
 NO, YES, UNKNOWN = 0, 1, 255
-Trait = Literal["correct", "truncated"]
+SKIP, VOID = 2, 3
+"""In a retest: a sample that is no try, and one that makes its game a tie."""
+Trait = str
+"""What a sample may show, such as "correct". It is only handed on to the tapes."""
 Tapes = Callable[[int, int, Trait], bytes | bytearray]
 """For (side, problem, trait): NO, YES or UNKNOWN for each sample, in order of index."""
 Ending = Literal["passed", "failed", "too small", "out of budget"]
 
 FIRST_ROUND_GAMES = 64
-GROWTH = 1.3
-_SMALLEST_ROUND = 1 / 512
-"""Of the full protocol. A load costs more than so few samples."""
+_LEAST_GROWTH = 0.05
+_FILLINGS_AHEAD, _SHARE_AHEAD = 3, 0.15
 _MOST_SAMPLES_A_ROUND = 50_000_000
 _BLOCK = 1024
 
 
 def game_end(tape: bytes | bytearray, start: int, k: int) -> int | None:
     """The index after the last sample of the game that begins at `start`, if that is known."""
-    end = tape.find(YES, start, start + k) + 1 or start + k
+    last, skipped = start + k, tape.count(SKIP, start, start + k)
+    while skipped:
+        last, skipped = last + skipped, tape.count(SKIP, last, last + skipped)
+    end = tape.find(YES, start, last) + 1 or last
+    end = tape.find(VOID, start, end) + 1 or end
     return end if end <= len(tape) and tape.find(UNKNOWN, start, end) < 0 else None
 
 
-class Wish(NamedTuple):
+class GameRequest(NamedTuple):
     """So many more games on one problem, the first of which begins at the sample `start`."""
 
     games: int
     k: int
     start: int
+
+
+def unplayed(tape: bytes, request: GameRequest) -> list[GameRequest]:
+    """What is left of a request, for a sampler that knows only which samples are correct."""
+    games, k, start = request
+    while games:
+        end = game_end(tape, start, k)
+        if end is None:
+            break
+        games, start = games - 1, end
+    if not games:
+        return []
+    unknown = (tape + bytes([UNKNOWN])).index(UNKNOWN, start)
+    # The open game goes on from there. The later ones can only be placed roughly until it ends.
+    rest = GameRequest(1, k - tape.count(NO, start, unknown), unknown)
+    return [rest, GameRequest(games, k, start)] if games > 1 else [rest]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,13 +80,19 @@ class Rules:
     weights: Floats
     """Of the problems."""
     seed: int
-    signs: tuple[int, int] = (-1, 1)
+    signs: tuple[int, ...] = (-1, 1)
     """What it adds to the result if a side shows the trait. With 0, that side sits out."""
     trait: Trait = "correct"
     too_small: float | None = None
     """Give up once the mean is shown to lie below this."""
     most_games: int | None = None
     """After so many the estimate decides: for a threshold that no bet could ever clear."""
+    checks: int = 1
+    """How many series could fail the gate. All must pass, so only failing needs a correction."""
+
+    @property
+    def failing_alpha(self) -> float:
+        return self.alpha / self.checks
 
 
 class Series:
@@ -72,7 +100,7 @@ class Series:
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
-        self.sides = [side for side in (BASE, CANDIDATE) if rules.signs[side]]
+        self.sides = [side for side, sign in enumerate(rules.signs) if sign]
         self.ending: Ending | None = None
         self.spent = array("q", [0])
         """The samples used by the first 0, 1, 2... games."""
@@ -120,10 +148,12 @@ class Series:
             if not whole:
                 return
 
-    def wishes(self, side: int, games: int) -> dict[int, Wish]:
+    def requests(self, side: int, games: int) -> dict[int, GameRequest]:
         """By problem, for playing on to `games` games."""
         coming = Counter(self.problems(self.games, games) if side in self.sides else ())
-        return {p: Wish(count, self.rules.k, self._next[side][p]) for p, count in coming.items()}
+        return {
+            p: GameRequest(count, self.rules.k, self._next[side][p]) for p, count in coming.items()
+        }
 
     def _play(self, problem: int, tapes: Tapes) -> bool:
         turns = []
@@ -133,10 +163,11 @@ class Series:
                 return False
             turns.append((side, start, end, tape[end - 1]))
         spent = self.spent[-1]
+        is_void = any(solved == VOID for *_, solved in turns)
         for side, start, end, solved in turns:
             self.starts[side].append(start)
             self.ends[side].append(end)
-            self.solved[side].append(solved)
+            self.solved[side].append(NO if is_void else solved)
             self._next[side][problem] = end
             spent += end - start
         self.spent.append(spent)
@@ -144,6 +175,15 @@ class Series:
 
     def _decide(self, first: int) -> None:
         """Find the first of the new games that decides the check, and forget those after it."""
+        if first == self.games:
+            return
+        found = {ending: int(at.argmax()) for ending, at in self.reached(first).items() if at.any()}
+        if found:
+            self.ending = min(found, key=found.__getitem__)
+            del self.spent[first + found[self.ending] + 2 :]
+
+    def reached(self, first: int) -> dict[Ending, np.ndarray]:
+        """For each ending, after which of the new games it holds. Each game comes here once."""
         rules, results = self.rules, self.results(first, self.games)
         wins, losses = self._wins + np.cumsum(results > 0), self._losses + np.cumsum(results < 0)
         games = first + 1 + np.arange(len(results))
@@ -151,15 +191,13 @@ class Series:
         within = (wins - losses) / games >= rules.threshold - 1e-12
         reached: dict[Ending, np.ndarray] = {
             "passed": shown_above(tally, rules.threshold, rules.alpha) | (last & within),
-            "failed": shown_below(tally, rules.threshold, rules.alpha) | (last & ~within),
+            "failed": shown_below(tally, rules.threshold, rules.failing_alpha) | (last & ~within),
         }
         if rules.too_small is not None:
             reached["too small"] = shown_below(tally, rules.too_small, rules.alpha)
         self._wins += int((results > 0).sum())
         self._losses += int((results < 0).sum())
-        if found := {ending: int(at.argmax()) for ending, at in reached.items() if at.any()}:
-            self.ending = min(found, key=found.__getitem__)
-            del self.spent[first + found[self.ending] + 2 :]
+        return reached
 
 
 class Standing(NamedTuple):
@@ -171,11 +209,12 @@ class Standing(NamedTuple):
 class Match:
     """All checks, in one order: the game that leaves its series with the fewest samples is next."""
 
-    def __init__(self, rules: Sequence[Rules], budget: int, full_samples: int = 0) -> None:
-        self.series = [Series(each) for each in rules]
-        self.budget = budget
-        self._smallest_round = _SMALLEST_ROUND * full_samples
-        self.standing = Standing(None, [0] * len(rules))
+    def __init__(self, series: Sequence[Series], budget: int, used: Ints | None = None) -> None:
+        """`used` is what an earlier match on the same samples has taken of the budget."""
+        self.series, self.budget = series, budget
+        shape = max(len(each.rules.signs) for each in series), len(series[0].rules.weights)
+        self._used_before = np.zeros(shape, np.int64) if used is None else used
+        self.standing = Standing(None, [0] * len(series))
 
     @property
     def samples(self) -> int:
@@ -202,36 +241,57 @@ class Match:
         self.standing = Standing(ending, self._games_at(clock))
         return ending
 
-    def next_round(self) -> list[dict[int, list[Wish]]]:
-        """For each side and problem, the games to prepare. Their number changes only the cost."""
+    def next_round(
+        self, cost_of_a_round: float, slots: int = 0
+    ) -> list[dict[int, list[GameRequest]]]:
+        """For each side and problem, the games to prepare. Their number changes only the cost.
+
+        Large rounds draw samples past the deciding game, and each small one costs as much as
+        `cost_of_a_round` samples besides. The geometric mean of that and of the samples so far
+        keeps the sum of the two losses near its least.
+
+        Where so many `slots` take one sample after another, a round only names the games to come:
+        enough to keep them busy behind a slow sample, and few enough to play them in order.
+        """
         open_series = [each for each in self.series if not each.ending]
         clock = min(each.spent[-1] for each in open_series)
         left = (self.budget - self.samples) / len(open_series)
-        step = max((GROWTH - 1) * clock, self._smallest_round / len(open_series))
-        wishes: list[dict[int, list[Wish]]] = [defaultdict(list), defaultdict(list)]
+        balanced = math.sqrt(cost_of_a_round / len(open_series) * clock)
+        step = max(balanced, _LEAST_GROWTH * clock)
+        first_games = FIRST_ROUND_GAMES
+        if slots:
+            step, first_games = max(_FILLINGS_AHEAD * slots, _SHARE_AHEAD * clock), 0
+        requests: list[dict[int, list[GameRequest]]] = [
+            defaultdict(list) for _ in self._used_before
+        ]
         for series in open_series:
             played, ahead = series.games, series.spent[-1] - clock
             # As if one more game had been as long as can be, which decides while there are none.
             cost = (series.spent[-1] + len(series.sides) * series.rules.k) / (played + 1)
-            more = max(FIRST_ROUND_GAMES - played, (step - ahead) / cost)
+            more = max(first_games - played, (step - ahead) / cost)
             room = min(1.02 * (left - ahead) / cost, _MOST_SAMPLES_A_ROUND / series.rules.k)
             games = played + max(not ahead, math.ceil(min(more, room)))
             for side in series.sides:
                 limited = min(games, series.rules.most_games or games)
-                for problem, wish in series.wishes(side, limited).items():
-                    wishes[side][problem].append(wish)
-        return wishes
+                for problem, request in series.requests(side, limited).items():
+                    requests[side][problem].append(request)
+        return requests
 
-    def used(self, side: int, problems: int) -> Ints:
-        """How many of each problem's samples the counted games have read."""
-        used = np.zeros(problems, np.int64)
-        for series, games in zip(self.series, self.standing.games, strict=True):
-            if side in series.sides and games:
-                np.maximum.at(used, series.problems(0, games), series.ends[side][:games])
+    def used(self) -> Ints:
+        """By side and problem, how many samples the counted games have read."""
+        return self._used(self.standing.games)
+
+    def _used(self, games: Sequence[int]) -> Ints:
+        used = self._used_before.copy()
+        for series, played in zip(self.series, games, strict=True):
+            problems = np.array(series.problems(0, played), np.int64)
+            for side in series.sides:
+                np.maximum.at(used[side], problems, np.array(series.ends[side][:played], np.int64))
         return used
 
     def _games_at(self, clock: int) -> list[int]:
         return [each.games_within(clock) for each in self.series]
 
     def _samples(self, games: Sequence[int]) -> int:
-        return sum(each.spent[n] for each, n in zip(self.series, games, strict=True))
+        """One that several series have read counts once."""
+        return int(self._used(games).sum())

@@ -1,43 +1,40 @@
 """Inference about a training method: its seeds are the sample."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from passk_eval.stats.counts import Counts
+from passk_eval.stats.calibrated import variances
+from passk_eval.stats.counts import SMALLEST_P, Counts, Inference
 from passk_eval.stats.estimators import TIE, Floats
-from passk_eval.stats.normal import variances
+from passk_eval.stats.power import POWER
 
-POWER = 0.8
 MOST_SEEDS = 1000
 
 
-def seeds_test(
-    base: Floats, candidate: Floats, alpha: float, *, paired: bool = False
-) -> tuple[Floats, Floats, Floats]:
-    """The interval's ends and the p-value of Welch's test, or the paired one, along the last axis.
+def critical_value(parts: Floats, seeds: ArrayLike, alpha: float) -> Floats:
+    """How many standard errors a change must reach. `parts` has the variance of each mean.
 
-    Scores that do not vary say nothing of their spread, and give -1, 1 and 1.
+    Welch's value is too small where a method has very few seeds: it errs 12% of the time with 2
+    against 10. There it is blended with Banerjee's (1960), which never errs more than alpha but
+    has less power. The weight keeps the rate under 6% at any ratio of spreads.
     """
-    from scipy import stats
+    from scipy.special import stdtrit
 
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        if paired:
-            found = stats.ttest_rel(candidate, base, axis=-1)
-        else:
-            found = stats.ttest_ind(candidate, base, axis=-1, equal_var=False)
-        low, high = found.confidence_interval(1 - alpha)
-    told = varies(base, candidate, paired=paired)
-    return np.where(told, low, -1.0), np.where(told, high, 1.0), np.where(told, found.pvalue, 1.0)
+    freedoms = np.subtract(seeds, 1)
+    shares = parts / parts.sum(axis=-1, keepdims=True)
+    welch = -stdtrit(_welch_freedom(parts, seeds), alpha / 2)
+    banerjee = np.sqrt((shares * stdtrit(freedoms, alpha / 2) ** 2).sum(axis=-1))
+    fewest, most = freedoms.min(axis=-1), freedoms.max(axis=-1)
+    weight = np.maximum(0, (5 - fewest - 3 * fewest / most) / 5)
+    return (1 - weight) * welch + weight * banerjee
 
 
-def varies(base: Floats, candidate: Floats, *, paired: bool) -> Floats:
-    groups = [candidate - base] if paired else [base, candidate]
-    return np.max([np.ptp(group, axis=-1) for group in groups], axis=0) > TIE
+def _welch_freedom(parts: Floats, seeds: ArrayLike) -> Floats:
+    return parts.sum(axis=-1) ** 2 / (parts**2 / np.subtract(seeds, 1)).sum(axis=-1)
 
 
 def sampling_variance(seeds: Sequence[Sequence[Counts]], k: int) -> tuple[float, bool]:
@@ -63,37 +60,56 @@ class Design:
 
     variances: tuple[float, ...]
     seeds: tuple[int, ...]
-    alpha: float
 
     @classmethod
-    def of(cls, base: Floats, candidate: Floats, alpha: float, *, paired: bool) -> "Design":
+    def of(cls, base: Floats, candidate: Floats, *, paired: bool) -> "Design | None":
+        """`None` for scores that do not vary, which say nothing of their spread."""
         groups = [candidate - base] if paired else [base, candidate]
-        return cls(tuple(float(x.var(ddof=1)) for x in groups), tuple(map(len, groups)), alpha)
+        if max(map(np.ptp, groups)) <= TIE:
+            return None
+        return cls(tuple(float(x.var(ddof=1)) for x in groups), tuple(map(len, groups)))
 
     @property
     def error(self) -> float:
         """The standard error of the change."""
         return math.sqrt(np.divide(self.variances, self.seeds).sum())
 
-    def detectable(self) -> float:
-        """The change that these seeds would show with 80% power."""
-        return float(self._detectable(np.array(self.seeds)))
+    def test(self, change: float, alpha: float) -> Inference:
+        from scipy.optimize import brentq
 
-    def seeds_needed(self, change: float) -> int | None:
+        parts = np.divide(self.variances, self.seeds)
+
+        def reach(level: float) -> float:
+            return float(critical_value(parts, self.seeds, level)) * self.error
+
+        # The p-value is the level at which the interval just reaches 0.
+        if abs(change) <= reach(1):
+            p_value = 1.0
+        elif abs(change) >= reach(SMALLEST_P):
+            p_value = SMALLEST_P
+        else:
+            log_p = brentq(lambda log: reach(math.exp(log)) - abs(change), math.log(SMALLEST_P), 0)
+            p_value = math.exp(log_p)
+        return Inference.of(change - reach(alpha), change + reach(alpha), p_value)
+
+    def detectable(self, alpha: float) -> float:
+        """The change that these seeds would show with 80% power."""
+        return float(self._detectable(np.array(self.seeds), alpha))
+
+    def seeds_needed(self, change: float, alpha: float) -> int | None:
         """Of each method, to show this change with 80% power."""
         sizes = np.arange(2, MOST_SEEDS + 1)
-        enough = sizes[self._detectable(sizes[:, None]) <= abs(change)]
+        enough = sizes[self._detectable(sizes[:, None], alpha) <= abs(change)]
         return int(enough[0]) if len(enough) else None
 
-    def growth_needed(self, change: float, sampling_share: float) -> float | None:
+    def growth_needed(self, change: float, sampling_share: float, alpha: float) -> float | None:
         """How many times the samples would do the same; `None` if no number would."""
-        room = (change / self.detectable()) ** 2 - (1 - sampling_share)
+        room = (change / self.detectable(alpha)) ** 2 - (1 - sampling_share)
         return max(1.0, sampling_share / room) if room > 0 else None
 
-    def _detectable(self, seeds: ArrayLike) -> Floats:
+    def _detectable(self, seeds: ArrayLike, alpha: float) -> Floats:
         from scipy.special import stdtrit
 
         parts = np.array(self.variances) / seeds
-        total = parts.sum(axis=-1)
-        freedom = total**2 / (parts**2 / np.subtract(seeds, 1)).sum(axis=-1)
-        return (stdtrit(freedom, 1 - self.alpha / 2) + stdtrit(freedom, POWER)) * np.sqrt(total)
+        errors = critical_value(parts, seeds, alpha) + stdtrit(_welch_freedom(parts, seeds), POWER)
+        return errors * np.sqrt(parts.sum(axis=-1))

@@ -1,4 +1,8 @@
-"""The paper's test: m of each problem's samples, drawn again and again without replacement."""
+"""The paper's test: m of each problem's samples, drawn again and again without replacement.
+
+Differences are drawn from the distribution of their sum over problems, so the cost hardly grows
+with the iterations. Where that is on a grid, the widest terms are drawn directly, to keep ties.
+"""
 
 import math
 

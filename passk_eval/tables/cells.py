@@ -26,10 +26,21 @@ _COMMA_ZERO = re.compile(r"(\d+),0{1,2}")
 _VERDICTS = {
     **dict.fromkeys(("1", "true", "t", "yes", "y", "correct", "right", "pass", "passed"), True),
     **dict.fromkeys(("0", "false", "f", "no", "n", "incorrect", "wrong", "fail", "failed"), False),
+    # The rulings of programming contests' judges, and of judge models.
+    **dict.fromkeys(("ac", "ok", "accepted", "success", "solved", "✓", "✔", "✅"), True),
+    **dict.fromkeys(
+        (
+            "wa", "tle", "mle", "ole", "re", "rte", "ce", "pe", "wrong_answer", "runtime_error",
+            "time_limit_exceeded", "memory_limit_exceeded", "output_limit_exceeded",
+            "compile_error", "compilation_error", "presentation_error", "timeout", "timed_out",
+            "failure", "unsolved", "not_attempted", "✗", "✘", "❌",
+        ),
+        False,
+    ),
     # A spreadsheet writes booleans in its own language.
     **dict.fromkeys(("wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "истина"), True),
     **dict.fromkeys(("falsch", "faux", "falso", "onwaar", "ложь"), False),
-}
+}  # fmt: skip
 
 
 def as_text(value: Any) -> str:
@@ -67,6 +78,14 @@ def as_id(value: Any) -> str:
     return text
 
 
+def as_ids(cells: Sequence[Any]) -> list[str]:
+    """Most columns of ids are whole numbers, which need no look one by one."""
+    kinds = set(map(type, cells))
+    if kinds == {int} or (kinds == {str} and "".join(cells).isdecimal()):
+        return list(map(str, cells))
+    return convert_all(as_id, cells)
+
+
 def as_count(value: Any, place: str, column: str) -> int:
     if type(value) is int and value >= 0:
         return value
@@ -93,21 +112,17 @@ def as_verdict(value: Any) -> bool | None:
     if type(value) is bool:
         return value
     text = unicodedata.normalize("NFKC", as_text(value)).strip().casefold()
-    return _VERDICTS[text] if text in _VERDICTS else _VERDICTS.get(str(_whole(text)))
-
-
-def not_a_verdict(value: Any, place: str, column: str) -> PasskError:
-    return PasskError(
-        f"{place}: the verdict `{column}` is {_shown(value)}, which is neither right nor "
-        "wrong. Write true or false (or 1 or 0), name another column with --correct-column, "
-        "or grade the responses with --regrade."
-    )
+    if text in _VERDICTS:
+        return _VERDICTS[text]
+    whole = _whole(text)
+    return _VERDICTS.get(text.replace(" ", "_") if whole is None else str(whole))
 
 
 def convert_all(convert: Callable[[Any], T], cells: Sequence[Any]) -> list[T]:
     """Each distinct cell once, where equal cells are sure to be alike: 1, 1.0 and True are not."""
     alike = set(map(type, cells)) in ({str}, {int}, {bool}, {float})
-    if alike and 2 * len(distinct := set(cells)) <= len(cells):
+    distinct = set(cells) if alike else cells
+    if 2 * len(distinct) <= len(cells):
         convert = dict(zip(distinct, map(convert, distinct), strict=True)).__getitem__
     return list(map(convert, cells))
 
@@ -163,7 +178,8 @@ def find_column(
 
 
 def _whole(text: str) -> int | None:
-    if comma := _COMMA_ZERO.fullmatch(text):
+    comma = _COMMA_ZERO.fullmatch(text)
+    if comma:
         text = comma[1]
     if not _DECIMAL.fullmatch(text):
         return None

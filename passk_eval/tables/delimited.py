@@ -36,7 +36,7 @@ _EXCEL_TEXT = re.compile(r'="([^"]*)"')
 _LINE = re.compile(r".*\n")
 _BATCH_CHARACTERS, _CELL_COST = 32_000, 10
 
-Batch = tuple[list[int], list[list[str]]]
+Lines = tuple[list[int], list[list[str]]]
 """Some rows' first lines, and their cells."""
 
 
@@ -55,7 +55,7 @@ def is_gold_column(name: str) -> bool:
 
 
 def grid_blocks(
-    batches: Iterator[Batch], header_line: int, spell: Callable[[int], str], delimiter: str = ","
+    batches: Iterator[Lines], header_line: int, spell: Callable[[int], str], delimiter: str = ","
 ) -> Iterator[Block]:
     header: list[str] = []
     for lines, rows in _without_total(batches, spell):
@@ -82,7 +82,7 @@ def grid_blocks(
         yield Block(columns, lines, spell)
 
 
-def _without_total(batches: Iterator[Batch], spell: Callable[[int], str]) -> Iterator[Batch]:
+def _without_total(batches: Iterator[Lines], spell: Callable[[int], str]) -> Iterator[Lines]:
     last = next(batches, None)
     if last is None:
         return
@@ -138,7 +138,7 @@ def _header_words(cells: list[str]) -> int:
     return 0 if could_be_data else len(words)
 
 
-def _batches(path: Path, delimiter: str, strict_from: int | None = None) -> Iterator[Batch]:
+def _batches(path: Path, delimiter: str, strict_from: int | None = None) -> Iterator[Lines]:
     """The rows that hold something. Bad quoting is an error from line `strict_from` on."""
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_CSV_ROW))
     ended = filled = 0  # The last line of the last row, and of the last that held something.
@@ -189,8 +189,10 @@ def _line_batches(path: Path, last_row_end: Callable[[], int]) -> Iterator[list[
         else:
             rest += chunk
         if unfinished + len(rest) > MAX_CSV_ROW:
-            raise too_long(f"{path}, line {last_row_end() + 1}", MAX_CSV_ROW)
-    if rest := rest.removesuffix("\x1a"):
+            remedy = "Write one sample per row, and check that every quote is closed."
+            raise too_long(f"{path}, line {last_row_end() + 1}", MAX_CSV_ROW, remedy)
+    rest = rest.removesuffix("\x1a")
+    if rest:
         yield [rest]
 
 

@@ -31,10 +31,9 @@ def check_expansion(name: object, unpacked: int, packed: int) -> None:
         )
 
 
-def too_long(place: str, limit: int) -> PasskError:
+def too_long(place: str, limit: int, remedy: str) -> PasskError:
     return PasskError(
-        f"{place}: this record is longer than the limit of {limit:,} characters. "
-        "Write one sample per line, and check that every quote is closed."
+        f"{place}: this record is longer than the limit of {limit:,} characters. {remedy}"
     )
 
 

@@ -1,26 +1,18 @@
-"""Tells the rows of a JSON file from the summary that holds them."""
+"""Finds the table in a JSON summary: a list of rows, rows keyed by id, or columns."""
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain, islice
+from typing import Any
 
 from passk_eval.errors import PasskError, name_some
 from passk_eval.tables import roles
-from passk_eval.tables.cells import plain_name, spell_flag
+from passk_eval.tables.cells import as_text, plain_name, spell_flag
+from passk_eval.tables.paths import items_of
 from passk_eval.tables.record import Block, Values, to_blocks
-from passk_eval.tables.shapes import (
-    OUTCOME,
-    Flags,
-    Found,
-    Record,
-    names_several,
-    naming_of,
-    tables_in,
-    words_of,
-)
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +27,34 @@ _SUMS_UP = re.compile(
     r"|type|difficulty|source|benchmark|dataset|domain|topic|k$)"
 )
 _OF_A_SUMMARY = re.compile(r"(?i)summary|meta|config|args|model|accuracy|metrics|total|pass@")
+ColumnFlags = Mapping[str, str]
+"""The column that a flag names, by role."""
+_Fields = Mapping[str, Any]
+
+_OWN_ID = {*roles.ID[1:], *roles.RARE_ID}
+_STATED = {"problem", "question", *roles.GOLD, *roles.ANSWER}
+_COUNT = ("c", "n_correct", "num_correct", "correct_count")
+_OUTCOME = {*roles.RESPONSE, *roles.CORRECT, *_COUNT}
+_WORDS = {*roles.ID, *roles.PROBLEM, *roles.PROMPT, *_OWN_ID, *_STATED, *_OUTCOME, "n"}
+_NO_PROBLEM_KEY = re.compile(r"(?i)\D+(?<! )$|(step|checkpoint|ckpt|epoch|run|seed|model).?\d")
+_DEEPEST = 6
+
+
+@dataclass(frozen=True)
+class _Found:
+    path: tuple[str, ...]
+    rows: Sequence[_Fields]
+    around: _Fields
+    is_keyed: bool = False
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.path)
+
+    def inside(self, column: str) -> str | None:
+        """What is left of a flag that spells out the way to these rows."""
+        start = f"{self.name}." if self.path else "*."
+        return column.removeprefix(start).removeprefix("*.") if column.startswith(start) else None
 
 
 class Ambiguous(PasskError):
@@ -47,7 +67,7 @@ class SeveralTables(Ambiguous):
         self.keys = keys
 
 
-def unnest(blocks: Iterator[Block], name: str, flags: Flags) -> Iterator[Block]:
+def unnest(blocks: Iterator[Block], name: str, flags: ColumnFlags) -> Iterator[Block]:
     """The rows inside the records, if these only hold rows; else the records as they are."""
     blocks = _without_summary_lines(blocks)
     head = list(islice(blocks, 1))
@@ -69,7 +89,7 @@ def unnest(blocks: Iterator[Block], name: str, flags: Flags) -> Iterator[Block]:
 def _without_summary_lines(blocks: Iterator[Block]) -> Iterator[Block]:
     """A script may write its settings before the rows, and its scores after them."""
     last, before = next(blocks, None), None
-    around: Record = {}
+    around: _Fields = {}
     for block in blocks:
         if last and not before and _is_summary_line(last, block):
             around = last.values(0)
@@ -82,9 +102,9 @@ def _without_summary_lines(blocks: Iterator[Block]) -> Iterator[Block]:
 
 def _is_summary_line(line: Block, rows: Block) -> bool:
     record = line.values(0)
-    if len(line) > 1 or naming_of(record, {}) or not naming_of(rows.values(0), {}):
+    if len(line) > 1 or _naming_of(record, {}) or not _naming_of(rows.values(0), {}):
         return False
-    is_sample = words_of(record) & {*roles.RESPONSE} or type(record.get("correct")) is bool
+    is_sample = _words_of(record) & {*roles.RESPONSE} or type(record.get("correct")) is bool
     if is_sample or not any(map(_OF_A_SUMMARY.search, record)):
         return False
     _note_summary_line(line.place(0))
@@ -96,8 +116,9 @@ def _note_summary_line(place: str) -> None:
     log.info("%s: taking this record for a summary, and no row.", place)
 
 
-def _choose(place: str, record: Record, flags: Flags, *, alone: bool) -> list[Found]:
-    found = list(tables_in(record, (), {}, flags, may_be_table=alone or len(record) == 1))
+def _choose(place: str, record: _Fields, flags: ColumnFlags, *, alone: bool) -> list[_Found]:
+    is_one_key = len(record) == 1 and _words_of(record).isdisjoint(_WORDS)
+    found = list(_tables_in(record, (), {}, flags, may_be_table=alone or is_one_key))
     pointed = [t for t in found if t.path and any(map(t.inside, flags.values()))]
     found = pointed or [table for table in found if not _SUMS_UP.search(table.name)]
     best = max((_rank(table, flags) for table in found), default=(False, 0, False))
@@ -121,22 +142,24 @@ def _choose(place: str, record: Record, flags: Flags, *, alone: bool) -> list[Fo
     )
 
 
-def _rank(table: Found, flags: Flags) -> tuple[bool, int, bool]:
+def _rank(table: _Found, flags: ColumnFlags) -> tuple[bool, int, bool]:
     """Rows of results come before other rows, and a list before what may be a keyed summary."""
     row = table.rows[0]
     flagged = any(flags.get(role) in row for role in ("correct", "response", "c"))
-    has_outcome = flagged or not words_of(row).isdisjoint({*OUTCOME, *roles.SAMPLES})
-    return has_outcome, naming_of(row, flags), not table.is_keyed
+    has_outcome = flagged or not _words_of(row).isdisjoint({*_OUTCOME, *roles.SAMPLES})
+    return has_outcome, _naming_of(row, flags), not table.is_keyed
 
 
-def _is_a_row(place: str, record: Record, table: Found, flags: Flags, *, alone: bool) -> bool:
+def _is_a_row(
+    place: str, record: _Fields, table: _Found, flags: ColumnFlags, *, alone: bool
+) -> bool:
     """Whether the record is itself a problem or a sample, with `table` as one of its cells."""
     if not table.path or table.inside(flags.get("id") or flags.get("problem") or ""):
         return False
     has_outcome, inner, _ = _rank(table, flags)
     is_named_table = alone and table.name in _TABLE_KEYS
     rest = {name: cell for name, cell in record.items() if name != table.path[0]}
-    outer, cells = naming_of(rest, flags), {plain_name(name): cell for name, cell in rest.items()}
+    outer, cells = _naming_of(rest, flags), {plain_name(name): cell for name, cell in rest.items()}
     is_counted = alone and outer < 2 and len(table.rows) in (cells.get("n"), cells.get("total"))
     has_verdict = any(type(cells.get(name)) is bool for name in roles.CORRECT)
     is_sample = has_verdict or not cells.keys().isdisjoint(roles.RESPONSE)
@@ -149,7 +172,7 @@ def _is_a_row(place: str, record: Record, table: Found, flags: Flags, *, alone: 
         return True
     if outer > 1 or (outer and not alone):
         # The record has an id. It gives way only to rows that surely are several problems.
-        are_problems = inner > 1 and names_several(table.rows, flags)
+        are_problems = inner > 1 and _names_several(table.rows, flags)
         return not (are_problems and (has_outcome or is_named_table))
     of_samples = plain_name(table.path[-1]) in roles.SAMPLES or table.path[0] in roles.PROMPT
     if not alone:
@@ -167,18 +190,19 @@ def _is_a_row(place: str, record: Record, table: Found, flags: Flags, *, alone: 
     return of_samples and "id" not in table.rows[0]
 
 
-def _keys(tables: Sequence[Found]) -> list[str]:
+def _keys(tables: Sequence[_Found]) -> list[str]:
     """For each table, the part of its path that the others do not share."""
     shared = set.intersection(*(set(table.path) for table in tables))
     return [".".join(step for step in t.path if step not in shared) or t.name for t in tables]
 
 
-def _blocks(place: str, table: Found, key: str, flags: Flags) -> Iterator[Block]:
+def _blocks(place: str, table: _Found, key: str, flags: ColumnFlags) -> Iterator[Block]:
     rows = table.rows
     for role, column in flags.items():
         if Values(rows[0]).get(column, table) is not table:
             continue
-        if (rest := table.inside(column)) and Values(rows[0]).get(rest, table) is not table:
+        rest = table.inside(column)
+        if rest and Values(rows[0]).get(rest, table) is not table:
             rows = [{**row, column: Values(row).get(rest)} for row in rows]
         elif (role, column) == ("benchmark", KEY):
             rows = [{**row, KEY: key, "benchmark": key} for row in rows]
@@ -193,7 +217,7 @@ def _blocks(place: str, table: Found, key: str, flags: Flags) -> Iterator[Block]
         yield _with_fields_beside(replace(block, around=table.around), flags)
 
 
-def _with_fields_beside(block: Block, flags: Flags) -> Block:
+def _with_fields_beside(block: Block, flags: ColumnFlags) -> Block:
     """A field of the summary becomes a column only where a flag names it."""
     for column in filter(None, map(flags.get, _MAY_STAND_BESIDE if block.around else ())):
         cell = Values(block.around).get(column)
@@ -202,8 +226,169 @@ def _with_fields_beside(block: Block, flags: Flags) -> Block:
     return block
 
 
-def _some_column(row: Record) -> tuple[str, str]:
+def _some_column(row: _Fields) -> tuple[str, str]:
     """A role and its column, with which a flag can point at a table."""
     usual = {"id": roles.ID, "problem": roles.PROBLEM, "correct": roles.CORRECT}
     found = ((r, n) for r, names in usual.items() for n in row if plain_name(n) in names)
     return next(found, ("id", next(iter(row), "id")))
+
+
+def _tables_in(
+    value: Any,
+    path: tuple[str, ...],
+    around: _Fields,
+    flags: ColumnFlags,
+    *,
+    may_be_table: bool = True,
+) -> Iterator[_Found]:
+    if len(path) > _DEEPEST:
+        return
+    if _all(value, dict):
+        inner = (
+            [] if _naming_of(value[0], flags) else list(_tables_in(value[0], path, around, flags))
+        )
+        if any(table.path != path and _naming_of(table.rows[0], flags) for table in inner):
+            for item in value:
+                yield from _tables_in(item, path, around, flags, may_be_table=False)
+        else:
+            yield _Found(path, value, around)
+    elif isinstance(value, dict):
+        for read in (_as_columns, _as_keyed) if may_be_table else ():
+            rows = read(value, flags)
+            if rows:
+                beside = {k: v for k, v in value.items() if type(v) not in (dict, list)}
+                yield _Found(path, rows, {**around, **beside}, is_keyed=read is _as_keyed)
+                return
+        for key, part in value.items():
+            if type(part) in (dict, list) and part:
+                beside = {k: v for k, v in value.items() if k != key} if len(value) < 200 else {}
+                held = _figures_by_id(key, part) or part
+                yield from _tables_in(held, (*path, key), {**around, **beside}, flags)
+
+
+def _as_columns(whole: _Fields, flags: ColumnFlags) -> list[_Fields]:
+    """What pandas writes, and lists of one length with the ids among them."""
+    names, data = whole.get("columns", []), whole.get("data", [])
+    if _all(names, str) and _all(data, list) and {len(row) for row in data} == {len(names)}:
+        return [dict(zip(names, cells, strict=True)) for cells in data]
+    parts = list(whole.values())
+    known = not _words_of(whole).isdisjoint({*_WORDS, *map(plain_name, flags.values())})
+    if len(parts) > 1 and _all(parts, dict) and all(p.keys() == parts[0].keys() for p in parts):
+        is_flat = not any(isinstance(cell, dict) for part in parts for cell in part.values())
+        if known or (is_flat and items_of(parts[0]) and not _are_problem_keys(whole)):
+            rows = {label: {name: whole[name][label] for name in whole} for label in parts[0]}
+            return _with_ids(rows)
+    if type(whole.get("response")) is str:
+        return []  # One sample, whose lists are its tests or the like.
+    has_text = any(type(whole.get(name)) is str for name in ("problem", "question", "prompt"))
+    if (has_text and "inputs" in whole) or _all(whole.get("messages"), dict):
+        return []  # One problem, with its tests or its conversation.
+    lists = {name: cells for name, cells in whole.items() if type(cells) is list and cells}
+    naming = {*roles.ID, *roles.RARE_ID, *roles.PROBLEM, flags.get("id"), flags.get("problem")}
+    sizes = [
+        len(cells)
+        for name, cells in lists.items()
+        if {name, name.removesuffix("s")} & naming and type(cells[0]) not in (dict, list)
+    ]
+    if not sizes and len(lists) == len(whole) > 1 and len(set(map(len, parts))) == 1:
+        of_rows = all(_all(part, dict) for part in parts)
+        sizes = [] if of_rows or _are_problem_keys(whole) else [len(parts[0])]
+    if not sizes:
+        return _by_position(whole, lists, flags)
+    columns = {_singular(k, flags): v for k, v in lists.items() if len(v) == sizes[0]}
+    cells_by_row = zip(*columns.values(), strict=True) if len(columns) > 1 else ()
+    return [dict(zip(columns, cells, strict=True)) for cells in cells_by_row]
+
+
+def _by_position(
+    whole: _Fields, lists: Mapping[str, list[Any]], flags: ColumnFlags
+) -> list[_Fields]:
+    """A summary with a list of outcomes, one for each problem, and no ids."""
+    outcomes = {*roles.CORRECT, *_COUNT, flags.get("correct"), flags.get("c")}
+    name = next((k for k, v in lists.items() if k in outcomes and type(v[0]) is not dict), None)
+    naming, words = _naming_of(whole, {}), _words_of(whole)
+    if name is None or naming > ({"accuracy", "model"} <= words) or words & {*roles.SAMPLES}:
+        return []
+    return [{"id": at, name: cell} for at, cell in enumerate(lists[name])]
+
+
+def _singular(name: str, flags: ColumnFlags) -> str:
+    one = name.removesuffix("s")
+    return one if one in _WORDS and name not in flags.values() else name
+
+
+def _as_keyed(whole: _Fields, flags: ColumnFlags) -> list[_Fields]:
+    """Each key is a problem, and its value a row, a list of samples, or a list of verdicts."""
+    numbered = {key: value for key, value in whole.items() if key.isdecimal()}
+    if numbered and all(type(whole[key]) not in (dict, list) for key in whole.keys() - numbered):
+        whole = numbered
+    parts = list(whole.values())
+    if not parts or not _words_of(whole).isdisjoint(_WORDS):
+        return []
+    lists = [items_of(part) for part in parts]
+    if None not in lists and _are_problem_keys(whole):
+        samples = [item for items in lists for item in items or ()]
+        if samples and all(type(item) is not str and item in (0, 1) for item in samples):
+            return [{"id": key, "correct": items} for key, items in zip(whole, lists, strict=True)]
+        if _all(samples, dict) and not any(_names_several(items or [], flags) for items in lists):
+            return [
+                item if _words_of(item) & _OWN_ID else {**item, "id": key}
+                for key, items in zip(whole, lists, strict=True)
+                for item in items or [{}]
+            ]
+    if not _all(parts, dict) or (len(parts) == 1 and not _are_problem_keys(whole)):
+        return []
+    if _naming_of(parts[0], flags) or items_of(whole):
+        return _with_ids(whole)
+    inner = (table for part in parts[:20] for table in _tables_in(part, (), {}, flags))
+    return [] if any(_naming_of(table.rows[0], flags) for table in inner) else _with_ids(whole)
+
+
+def _figures_by_id(name: str, whole: Any) -> dict[str, _Fields]:
+    """As in "correct": {"p0": true, ...}, or with a count for each."""
+    if not isinstance(whole, dict) or "correct" not in name or not _are_problem_keys(whole):
+        return {}
+    kinds = set(map(type, whole.values()))
+    column = "correct" if kinds == {bool} else "c" if kinds == {int} else None
+    return {key: {column: figure} for key, figure in whole.items()} if column else {}
+
+
+def _with_ids(keyed: Mapping[str, _Fields]) -> list[_Fields]:
+    """The keys are the ids, unless the rows have their own or the keys only count samples."""
+    rows = list(keyed.values())
+    if _words_of(rows[0]) & {*roles.ID, *roles.RARE_ID}:
+        return rows
+    text = next((name for name in rows[0] if plain_name(name) in roles.PROBLEM), None)
+    if text and items_of(keyed) and len({as_text(row.get(text)) for row in rows}) < len(rows):
+        return rows
+    return [{"id": key, **row} for key, row in keyed.items()]
+
+
+def _are_problem_keys(whole: _Fields) -> bool:
+    """Ids have digits and texts have spaces, unlike the names of columns."""
+    return all(" " in key or not _NO_PROBLEM_KEY.match(key) for key in whole)
+
+
+def _names_several(rows: Sequence[_Fields], flags: ColumnFlags) -> bool:
+    naming = {*roles.ID, *_OWN_ID, *_STATED, *roles.PROBLEM, flags.get("id")} - {*roles.ANSWER}
+    names = [name for name in (rows[0] if rows else ()) if {name, plain_name(name)} & naming]
+    return any(len({as_text(row.get(name)) for row in rows}) > 1 for name in names)
+
+
+def _naming_of(row: _Fields, flags: ColumnFlags) -> int:
+    """How surely a row is about one problem: 2 by its text, gold or id, 1 by a bare number."""
+    words = _words_of(row)
+    if words & (_OWN_ID | _STATED):
+        return 2
+    flagged = any(flags.get(role) in row for role in ("id", "problem"))
+    return int(
+        flagged or bool(words & {*roles.PROBLEM}) or any(map(roles.MAYBE_ID.fullmatch, words))
+    )
+
+
+def _words_of(row: _Fields) -> set[str]:
+    return set(map(plain_name, islice(row, 500)))
+
+
+def _all(items: Any, kind: type) -> bool:
+    return isinstance(items, list) and bool(items) and all(isinstance(i, kind) for i in items)

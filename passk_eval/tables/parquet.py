@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from passk_eval.errors import PasskError
-from passk_eval.tables.binary import GZIP, byte_chunks
+from passk_eval.tables.encoding import GZIP, byte_chunks
 from passk_eval.tables.limits import check_expansion
 from passk_eval.tables.record import Block, numbered
 

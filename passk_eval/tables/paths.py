@@ -42,7 +42,8 @@ def _reach(value: Any, steps: Sequence[str]) -> tuple[Any, bool]:
     if isinstance(value, dict):
         # A name may have dots of its own.
         for end in range(1, len(steps) + 1):
-            if (name := ".".join(steps[:end])) in value:
+            name = ".".join(steps[:end])
+            if name in value:
                 return _reach(value[name], steps[end:])
         if step.endswith("*"):
             # `response_*` is response_0, response_1 and so on.
@@ -71,7 +72,8 @@ def leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
     if len(path) > _DEEPEST:
         return
     value = structured(value)
-    if path and (items := items_of(value)):
+    items = items_of(value)
+    if path and items:
         if isinstance(items[0], list):
             for place, item in enumerate(items[0][:_DEEPEST]):
                 yield from leaves(item, (*path, "*", str(place)))

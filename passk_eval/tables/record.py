@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, islice
+from operator import itemgetter
 from typing import Any
 
 from passk_eval.tables.paths import reach
@@ -39,7 +40,7 @@ class _ColumnsOf(Mapping[str, Sequence[Any]]):
         self.records = records
 
     def __getitem__(self, name: str) -> Sequence[Any]:
-        return [record[name] for record in self.records]
+        return list(map(itemgetter(name), self.records))
 
     def __contains__(self, name: object) -> bool:
         return name in self.records[0]
@@ -95,7 +96,7 @@ def to_blocks(
 def blocks_of(rows: Iterable[Row], most: int = 1) -> Iterator[Block]:
     """Rows are held `most` at a time, and one may be a problem with all of its responses."""
     rows = iter(rows)
-    while some := list(islice(rows, most)):
+    for some in iter(lambda: list(islice(rows, most)), []):
         yield from to_blocks([row.values for row in some], [row.place for row in some])
 
 
@@ -104,6 +105,12 @@ def dig(value: Any, *keys: str) -> Any:
     for key in keys:
         value = value.get(key) if isinstance(value, Mapping) else None
     return value
+
+
+def dig_fields(value: Any, *keys: str) -> dict[str, Any]:
+    """A copy of the object `value[a][b]`, which is empty where the file has another shape."""
+    value = dig(value, *keys)
+    return dict(value) if isinstance(value, Mapping) else {}
 
 
 def numbered(path: object, unit: str) -> Callable[[int], str]:

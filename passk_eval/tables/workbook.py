@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from datetime import date, time, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -74,11 +75,11 @@ def _check_size(path: Path) -> None:
         if "xl/workbook.xml" not in archive.namelist():
             raise PasskError(f"{path} is a ZIP archive. Unpack it, and name the folder.")
         check_expansion(path, sum(m.file_size for m in archive.infolist()), path.stat().st_size)
-        for name in archive.namelist():
+        for name in (x for x in archive.namelist() if x.startswith("xl/worksheets/")):
             height = width = 0
             with archive.open(name) as sheet:
                 text = b""
-                while name.startswith("xl/worksheets/") and (chunk := sheet.read(1 << 20)):
+                for chunk in iter(partial(sheet.read, 1 << 20), b""):
                     text = text[-200:] + chunk
                     found = _ADDRESS.findall(text)
                     height = max([height, *(int(row) for _, row in found)])

@@ -5,8 +5,8 @@ import pytest
 
 from passk_eval.analysis.changes import at_equal_tries, problem_changes, without_lone_samples
 from passk_eval.analysis.comparison import compare_pairing
-from passk_eval.analysis.method import Method
-from passk_eval.analysis.pairing import pair_up
+from passk_eval.checks.pairing import pair_up
+from passk_eval.criteria import Method
 from passk_eval.evaluation import BenchmarkCounts, Evaluation, StopRule
 
 

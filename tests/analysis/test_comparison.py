@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from passk_eval.analysis.comparison import compare_pairing
-from passk_eval.analysis.method import Method
-from passk_eval.analysis.pairing import pair_up
+from passk_eval.checks.pairing import pair_up
+from passk_eval.criteria import Method
 from passk_eval.errors import PasskError
 from passk_eval.evaluation import StopRule
-from passk_eval.stats.holm import holm
-from passk_eval.stats.simulation import simulate_run
+from passk_eval.stats.counts import holm
+from passk_eval.stats.power import simulate_run
 from tests.evaluations import benchmark, evaluation, sampled
 
 RATES = np.geomspace(0.0005, 0.6, 40)
@@ -16,7 +16,7 @@ RATES = np.geomspace(0.0005, 0.6, 40)
 def compared(base, candidate, k=None, *, pool=False, curve=False, **method):
     base, candidate = (x if isinstance(x, list) else [x] for x in (base, candidate))
     pairing = pair_up(evaluation("old", *base), evaluation("new", *candidate))
-    return compare_pairing(pairing, k, Method(**method), pool=pool, curve=curve)
+    return compare_pairing(pairing, k, Method(pool=pool, **method), curve=curve)
 
 
 def codes(comparison):
@@ -173,7 +173,9 @@ def test_a_change_that_is_spread_over_many_problems_is_not_called_a_handful():
 
 def test_the_papers_test_is_flagged_where_the_calibrated_one_does_not_confirm_it():
     base = benchmark([0] * 60, 1024)
-    comparison = compared(base, benchmark([1024] + [0] * 59, 1024), 256, alpha=0.001)
+    comparison = compared(
+        base, benchmark([1024] + [0] * 59, 1024), 256, alpha=0.001, test="subsample"
+    )
     assert comparison.rows[0].verdict == "better"
     assert "not_confirmed" in codes(comparison)
 

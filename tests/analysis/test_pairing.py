@@ -1,6 +1,7 @@
 import pytest
 
-from passk_eval.analysis.pairing import pair_up
+from passk_eval.checks import pair_notices
+from passk_eval.checks.pairing import pair_up
 from passk_eval.errors import PasskError
 from passk_eval.evaluation import StopRule
 from tests.evaluations import benchmark, evaluation
@@ -11,7 +12,7 @@ def paired(base, candidate, **flags):
 
 
 def codes(pairing):
-    return [notice.code for notice in pairing.notices]
+    return [notice.code for notice in pair_notices(pairing)]
 
 
 def test_problems_pair_by_id_and_their_health_follows():
@@ -163,7 +164,7 @@ def test_settings_that_both_know_are_compared():
     pairing = paired(
         benchmark([1], conditions=base | {"top_k": 5}), benchmark([1], conditions=candidate)
     )
-    budget, wording = (notice.message for notice in pairing.notices)
+    budget, wording = (notice.message for notice in pair_notices(pairing))
     assert "max_tokens differs on toy: 8192 in old, 4096 in new" in budget
     assert "prompt system" in wording and "a box" in wording and "bold" in wording
 

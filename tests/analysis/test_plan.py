@@ -1,19 +1,19 @@
 import numpy as np
 import pytest
 
-from passk_eval.analysis.method import Method
-from passk_eval.analysis.plan import plan_from, planned_sizes
+from passk_eval.analysis.power import plan_from, planned_sizes
+from passk_eval.criteria import Method
 from passk_eval.errors import PasskError
 from passk_eval.evaluation import StopRule
 from passk_eval.stats.across_problems import across_problems_test
 from passk_eval.stats.calibrated import calibrated_test
 from passk_eval.stats.counts import Counts, Paired
-from passk_eval.stats.simulation import Improvement, plausible_rates, simulate_run
+from passk_eval.stats.power import Improvement, plausible_rates, simulate_run
 from tests.evaluations import benchmark, evaluation, sampled
 
 
-def planned(pilot, k, sizes, **rest):
-    return plan_from(evaluation("pilot", pilot), planned_sizes(k, sizes), Method(), **rest)
+def planned(pilot, k, sizes, pool=False, **rest):
+    return plan_from(evaluation("pilot", pilot), planned_sizes(k, sizes), Method(pool=pool), **rest)
 
 
 def test_at_k_1_it_agrees_with_the_textbook_formula():

@@ -1,7 +1,7 @@
 import pytest
 
-from passk_eval.analysis.steps import in_step_order, trainings
 from passk_eval.evaluation import Evaluation
+from passk_eval.steps import in_step_order, trainings
 
 
 def steps(labels):

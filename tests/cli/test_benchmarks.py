@@ -1,8 +1,8 @@
 def test_the_table_lists_every_benchmark_within_80_columns(cli):
     table = cli("benchmarks").out
     names = [row["name"] for row in cli("benchmarks", "--format", "json").json["rows"]]
-    assert len(names) == 21
-    assert [line.split()[0] for line in table.splitlines()[1:22]] == names
+    assert len(names) == 22
+    assert [line.split()[0] for line in table.splitlines()[1:23]] == names
     assert max(map(len, table.splitlines())) <= 80
 
 

@@ -56,9 +56,7 @@ def test_people_see_the_largest_k_and_programs_the_released_rows(cli, tmp_path, 
     assert len(cli("compare", *sides, *flags, "--format", "csv").out.splitlines()) == 2
     shown, asked = (cli("compare", *sides, *flags, *k).out for k in ([], ["-k", f"1,{largest}"]))
     assert shown.split("\n\n")[1] == asked.split("\n\n")[1]
-    assert (
-        "pass@256 needs more samples" in " ".join(shown.split()) and shown.count("Note") == 1
-    )  # Not checked.
+    assert "pass@256" not in shown and shown.count("Note") == 1  # Not checked.
     assert f"pass@1/pass@{largest}" in cli("compare", *sides, *flags, "--format", "latex").out
 
 

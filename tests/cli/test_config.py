@@ -2,8 +2,6 @@ from pathlib import Path
 
 import pytest
 
-from passk_eval.api import generate
-
 
 @pytest.fixture
 def ks(cli):
@@ -64,7 +62,7 @@ def test_a_bad_key_or_value_is_an_error(cli, text, words):
 
 def test_lists_tables_and_negations_reach_the_options(cli, monkeypatch):
     seen = []
-    monkeypatch.setattr(generate, "generate", lambda *_, options: seen.append(options))
+    monkeypatch.setattr("passk_eval.generate", lambda *_, options: seen.append(options))
     configure(
         'benchmarks = ["aime24", "amc23"]\nraw = true\nstop = "\\n"\nn = 64\n'
         '[engine-options]\ndtype = "float32"\nmax_num_seqs = 4\nhf_overrides = {a = 1}\n'
@@ -90,3 +88,26 @@ def test_a_flag_can_turn_off_a_configured_switch(cli):
     Path("passk-eval.toml").write_text("pool = true\n")
     rows = [cli("score", "counts.csv", *flags, "--format", "json") for flags in ([], ["--no-pool"])]
     assert [len(each.json["rows"]) for each in rows] == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("gate m m -E dtype=float32 -E dtype=bfloat16", "dtype"),
+        ("gate m m -E max-model-len=8 --engine-option max_model_len=9", "max_model_len"),
+        ("compare m m --template-option think=true --template-option think=false", "think"),
+        ("generate m --request-field user=a --request-field user=b", "user"),
+        ("gate m m --temperature 0.6 --temperature=1", "--temperature"),
+        ("gate a b --correct-column x --correct-column y", "--correct-column"),
+        ("gate m m --for-base top-p=0.5 --for-base top_p=1", "top_p"),
+        ("gate m m --for-base raw=true --for-base chat=true", "chat"),
+        ("compare m m --top-p 0.5 --top-p 1", "--top-p"),
+    ],
+)
+def test_an_option_with_two_values_is_an_error(cli, line, name):
+    finished = cli(*line.split())
+    assert finished.code == 2 and f"{name} is given twice" in finished.err
+
+
+def test_a_repeat_that_changes_nothing_is_no_error(ks):
+    assert ks("--top-k", "5", "--top-k=5", "--stop", "--top-k", "-k", "1", "-k", "2") == [1, 2]

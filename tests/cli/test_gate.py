@@ -5,10 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from passk_eval.analysis.comparison import compare_pairing
-from passk_eval.analysis.gate import Criteria, judge
-from passk_eval.analysis.method import Method
-from passk_eval.analysis.pairing import pair_up
+from passk_eval.analysis.gate import judge
+from passk_eval.checks.pairing import pair_up
+from passk_eval.criteria import Criteria
 from passk_eval.errors import PasskError
 from passk_eval.notices import Notice
 from tests.evaluations import benchmark, evaluation, write_counts, write_rows
@@ -29,8 +28,9 @@ def gate(cli, tmp_path):
 
 def judged(base, candidate, notices=(), allow_mismatch=False, **criteria):
     pairing = pair_up(evaluation("old", base), evaluation("new", candidate, notices=notices))
-    comparison = compare_pairing(pairing, 1, Method(test="calibrated"))
-    return judge(comparison, Criteria(k=1, allow_mismatch=allow_mismatch, **criteria))
+    return judge(
+        pairing, Criteria(k=1, test="calibrated", allow_mismatch=allow_mismatch, **criteria)
+    )
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_a_gain_at_large_k_does_not_hide_a_loss_at_k_1(gate):
 def test_not_significantly_worse_is_no_pass(gate):
     flags = "--test", "calibrated", "-k", 1, "--min-gain", -1
     finished = gate([2] * 5, [2] * 5, *flags, n=4)
-    assert finished.code == 1 and "Do not rerun" in finished.out
+    assert finished.code == 1 and "Keep the base" in finished.out
 
 
 def test_the_gate_never_changes_its_test_or_its_k(gate):
@@ -150,7 +150,7 @@ def test_the_largest_gain_has_a_p_value_above_zero(gate):
 
 def test_other_settings_are_refused_unless_allowed():
     sides = [benchmark([c] * 30, conditions={"max_tokens": c}) for c in (100, 900)]
-    with pytest.raises(PasskError, match=r"max_tokens differs.*--allow-mismatch"):
+    with pytest.raises(PasskError, match=r"max_tokens differs.*--allow max-tokens "):
         judged(*sides)
     assert judged(*sides, allow_mismatch=True).passed
 

@@ -7,6 +7,7 @@ import pytest
 
 import passk_eval
 from tests.evaluations import write_counts, write_rows
+from tests.fake_server import FakeServer
 from tests.stored_runs import run_folders, samples_of
 
 FILES = "base.jsonl", "rl.jsonl"
@@ -71,7 +72,7 @@ def test_a_side_that_was_cut_off_says_nothing_of_larger_budgets(cli, sides):
 
 def test_the_figure_ends_on_the_full_scores(cli, sides):
     pytest.importorskip("matplotlib")
-    from passk_eval.report.plots.lengths import lengths_figure
+    from passk_eval.report.plots.comparison import lengths_figure
 
     scores, fitting = lengths_figure(passk_eval.lengths(*FILES, k=2, budgets=[64])).axes
     for line, side in zip(scores.lines, sides, strict=True):
@@ -86,9 +87,29 @@ def test_sources_without_token_counts_are_refused(cli, sides):
     assert refused.code == 2 and "counts.jsonl has no token count" in refused.err
 
 
-def test_stored_runs_are_read_and_nothing_is_sampled(cli, checkpoints, sums, engine):
-    assert cli("lengths", *checkpoints, *sums, "-n", 4).code == 2 and not engine.loads
-    assert cli("generate", *checkpoints, *sums, "-n", 4).code == 0
+def test_responses_without_token_counts_are_measured_in_characters(cli):
+    for name, pad in zip(FILES, ("é", "ab"), strict=True):
+        texts = [pad * i + r" \boxed{4}" for i in range(9)]
+        write_rows(Path(name), [{"id": i, "gold": 4, "response": x} for i, x in enumerate(texts)])
+    result = cli("lengths", *FILES, "--format", "json").json
+    (row,) = result["lengths"]
+    assert (result["unit"], row["base_tokens"], row["candidate_tokens"]) == ("characters", 14, 18)
+    assert "tokens" not in cli("lengths", *FILES).out
+    assert "no token count" in cli("lengths", *FILES, "--budgets", 8).err
+
+
+def test_served_models_are_sampled_as_for_a_comparison(cli, sums):
+    server = FakeServer({"base": 0.3, "new": 0.6})
+    flags = ["base", "new", *sums, "--server", server.url, "-n", 4, "--resume", "--format", "json"]
+    assert cli("lengths", *flags).json["lengths"][0]["base_tokens"] > 0
+    assert [len(samples_of(run)) for run in run_folders()] == [24, 24]
+    server.stop()
+
+
+def test_checkpoints_are_sampled_and_stored_runs_are_read(cli, checkpoints, sums, engine):
+    for flags in (["--no-generate"], ["--stop-after", 2]):
+        assert cli("lengths", *checkpoints, *sums, "-n", 4, *flags).code == 2 and not engine.loads
+    assert cli("lengths", *checkpoints, *sums, "-n", 4).code == 0
     runs = run_folders()
     row = cli("lengths", *runs, "--format", "json").json["lengths"][0]
     stored = [samples_of(run)["tokens"].mean() for run in runs]

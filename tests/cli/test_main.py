@@ -43,7 +43,7 @@ def test_nothing_but_the_gate_exits_with_1(cli, monkeypatch, fault):
     def fail(*_, **__):
         raise fault
 
-    monkeypatch.setattr("passk_eval.api.score.score", fail)
+    monkeypatch.setattr("passk_eval.score", fail)
     done = cli("score", "x")
     assert done.code == 2
     assert "Traceback" not in done.err

@@ -6,7 +6,7 @@ import pytest
 
 import passk_eval
 from passk_eval.evaluation import StopRule
-from passk_eval.stats.simulation import simulate_run
+from passk_eval.stats.power import simulate_run
 from tests.evaluations import write_counts, write_rows
 
 
@@ -38,6 +38,22 @@ def test_pass_all_and_majority(cli, tmp_path):
     # Of the 15 pairs: 1 all correct, 2 with the blank, and 6 ties.
     assert estimates(finished) == pytest.approx([1 / 15, 0, (1 + 2 + 6 / 2) / 15, 0])
     assert finished.json["rows"][0]["health"]["unanswered"] == pytest.approx(1 / 6)
+
+
+@pytest.mark.parametrize("grader", ["math", "math-verify"])
+@pytest.mark.parametrize(
+    ("wrong", "wins"),
+    [
+        (["0.5", "1/2", r"\frac{1}{2}", r"\frac{2}{4}", r"\dfrac12"], 0),
+        (["x+1", "1+x", "1 + x", r"\frac{2x+2}{2}"], 0),
+        (["5", "5.0", "-5", "50", "0.5"], 1),
+    ],
+)
+def test_equal_wrong_answers_vote_together(cli, tmp_path, grader, wrong, wins):
+    rows = [{"id": 1, "gold": "4", "response": rf"\boxed{{{x}}}"} for x in ["4"] * 3 + wrong]
+    write_rows(tmp_path / "r.jsonl", rows)
+    flags = ["-k", len(rows), "--metric", "maj@k", "--grader", grader, "--format", "json"]
+    assert estimates(cli("score", "r.jsonl", *flags)) == [wins]
 
 
 def test_majority_needs_answers(cli, tmp_path):

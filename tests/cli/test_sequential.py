@@ -70,9 +70,10 @@ def test_a_gain_passes_for_a_fraction_of_the_samples_and_is_replayed_for_none(ga
     assert (cost["new_samples"], cost["tokens"]) == (len(server.sampled), 10 * cost["samples"])
     assert cost["full_samples"] == 2 * cost["budget"] == 2 * 30 * 1024 > 20 * cost["new_samples"]
     assert re.search(r"min-gain pass@4 .*\|.* against 0, [\d,]+ samples", first.err)
-    for flags in ([], ["--no-generate"]):
-        assert gate("better", *SEQUENTIAL, *flags).json["checks"] == [check]
-        assert not server.sampled
+    for flags, probes in (([], 2 * 16), (["--no-generate"], 0)):
+        again = gate("better", *SEQUENTIAL, *flags).json
+        assert (again["checks"], again["cost"]["new_samples"]) == ([check], 0)
+        assert len(server.sampled) <= probes
     shown = " ".join(gate("better", "--test", "sequential").out.split())
     assert "all were stored. The full protocol takes 61,440" in shown
     assert shown.endswith("PASSED: better meets every check.")
@@ -89,9 +90,9 @@ def test_the_verdict_is_the_same_at_any_batch_size_finishing_order_and_stored_st
     served = ["-b", "say.jsonl", "--server", server.url, "--out", "stored"]
     cli("generate", "base", *served, "-n", 8)
     cli("generate", "better", *served, "-n", 12, "--stop-after", 2)
-    before = [cli("score", run, "--format", "counts").out for run in Path("stored").iterdir()]
+    before = [cli("score", run, "--format", "csv").out for run in run_folders("stored")]
     assert gate("better", *flags, "--out", "stored").json["checks"] == expected
-    assert [cli("score", x, "--format", "counts").out for x in Path("stored").iterdir()] == before
+    assert [cli("score", x, "--format", "csv").out for x in run_folders("stored")] == before
 
     # What a kill leaves: samples without their grades, and gaps.
     base, better = run_folders()
@@ -99,8 +100,9 @@ def test_the_verdict_is_the_same_at_any_batch_size_finishing_order_and_stored_st
     shutil.rmtree(better / "say" / "grades")
     parts_of(better, "say")[0].unlink()
     assert "no verdict" in gate("better", *flags, "--no-generate").err
+    stored = parts_of(base, "say")
     assert gate("better", *flags).json["checks"] == expected
-    assert {seen.body["model"] for seen in server.sampled} == {"better"}
+    assert parts_of(base, "say") == stored
 
 
 def test_a_larger_budget_goes_on_and_a_full_run_reuses_the_games(gate, server, cli):
@@ -118,7 +120,7 @@ def test_a_larger_budget_goes_on_and_a_full_run_reuses_the_games(gate, server, c
     assert gate("better", "--test", "calibrated", "-n", 16).code == 0
     assert 0 < len(server.sampled) < 2 * 30 * 16
     asked += [json.dumps(seen.body) for seen in server.sampled]
-    assert len(set(asked)) == len(asked)
+    assert len(asked) - len(set(asked)) <= 4 * 16  # Two commands probe both sides.
 
 
 @pytest.mark.parametrize(

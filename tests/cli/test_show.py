@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from passk_eval.api.show import show
+from passk_eval.api.examples import show
 
 HOSTILE = "[bold red]x[/] \x1b[2J\x1b]0;title\x07 \u202e<b>"
 

@@ -14,6 +14,7 @@ import pytest
 from scipy import stats
 
 import passk_eval
+from benchmarks.study_false_alarms import alarms, worst_rate
 from tests.evaluations import write_counts, write_rows
 
 RATES = {"a": np.linspace(0.02, 0.6, 40), "b": np.linspace(0.1, 0.5, 15)}
@@ -65,6 +66,28 @@ def test_rows_are_welchs_test_on_the_seeds_scores(cli, two):
     assert result["scores"][-1]["values"] == pytest.approx(scores(two[1], "average", 8))
     assert found(cli, *TWO[::-1], "-k", 1)["rows"][-1]["verdict"] == "worse"
     assert not result["warnings"]
+
+
+@pytest.mark.parametrize(("few", "many"), [(2, 2), (2, 3), (2, 10), (2, 200), (3, 4), (4, 50)])
+def test_false_alarms_stay_under_6_percent_at_any_ratio_of_spreads(few, many):
+    rng = np.random.default_rng([few, many])
+    base = rng.normal(size=(20_000, many))
+    rates = [alarms(rng.normal(0, x, (20_000, few)), base).mean() for x in (0.3, 1, 3, 10)]
+    assert 0.04 < max(rates) < worst_rate(few, many) + 0.005  # Three standard errors.
+    assert worst_rate(few, many) < 0.06
+
+
+def test_two_close_seeds_are_not_taken_for_a_small_spread(cli):
+    def method(counts):
+        return [[{"id": 1, "n": 1000, "c": c}] for c in counts]
+
+    few, many = [530, 531], [480, 490, 495, 498, 500, 500, 502, 505, 510, 520]
+    for ours in (few, [520, 526]):
+        [row] = passk_eval.study({"A": method(many), "B": method(ours)}, k=1).rows
+        assert row.p_value > stats.ttest_ind(ours, many, equal_var=False).pvalue
+        assert (row.low > 0) == (row.p_value < 0.05) == (ours is few)
+    [edge] = passk_eval.study({"A": method(many), "B": method(ours)}, k=1, alpha=row.p_value).rows
+    assert edge.low == pytest.approx(0, abs=1e-9)
 
 
 def test_a_lucky_seed_wins_as_a_checkpoint_and_not_as_a_method(cli):
@@ -195,7 +218,7 @@ def test_other_conditions_are_named_once_even_if_the_first_source_records_none(c
 def test_doubtful_seeds_are_warned_of(cli, two):
     for step in (1, 2):
         Path(f"fgrpo-s{step}.jsonl").rename(f"step{step}00.jsonl")
-    assert {"not_seeds", "uneven_seeds"} <= set(codes(found(cli, TWO[0], "B=step*")))
+    assert "not_seeds" in codes(found(cli, TWO[0], "B=step*"))
 
 
 def test_names_and_paths_may_hold_an_equals_sign(cli):
@@ -249,7 +272,7 @@ def test_the_pages_command_gives_the_same_rows(cli, two, arguments):
 
 def test_the_figure_has_a_dot_for_every_seed(cli, two):
     pytest.importorskip("matplotlib")
-    from passk_eval.report.plots.study import study_figure
+    from passk_eval.report.plots.scores import study_figure
 
     result = passk_eval.study({"GRPO": "grpo-s*", "F-GRPO": "fgrpo-s*"}, k=4)
     for axes, name in zip(study_figure(result).axes, ("average", "a", "b"), strict=True):

@@ -16,12 +16,13 @@ import pytest
 import typer
 
 from passk_eval.cli.main import build_app
-from passk_eval.tables.rows import Row
-from tests.tiny_models import write_sums
+from passk_eval.problems.hub import Dataset
+from passk_eval.tables.record import Row
+from tests.tiny_models import save_variant, write_sums
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-NEEDS_MORE = re.compile(r"--server|--ray-address|--replicas|SynLogic|HuggingFaceTB")
+NEEDS_MORE = re.compile(r"--server|--ray-address|--replicas|SynLogic|-b humaneval")
 SMALL_JOBS = """
 max-tokens = 2
 limit = 2
@@ -31,6 +32,14 @@ samples = 4
 
 [lengths]
 samples = 4
+
+[pick]
+k = 2
+budget = 40
+
+[watch]
+k = 2
+games = 4
 
 [focal.train]
 steps = 1
@@ -57,7 +66,9 @@ def blocks(page, *languages):
 
 
 def commands_of(page):
-    lines = "".join(blocks(page, "sh", "bash")).replace("\\\n", " ").splitlines()
+    # test_demo.py runs those that belong in the demo's folder.
+    scripts = [text for text in blocks(page, "sh", "bash") if "cd docs/examples/demo" not in text]
+    lines = "".join(scripts).replace("\\\n", " ").splitlines()
     found = (re.match(r"(?:exec )?passk-eval (.*)", line) for line in lines)
     return [re.sub(r"\$\(\(.*\)\)", "1", each[1]) for each in found if each]
 
@@ -69,7 +80,11 @@ def every_command(command=None):
         yield from every_command(each)
 
 
-def hub_rows(*_, **__):
+def hub_dataset(*_, **__):
+    return Dataset(hub_rows(), None, 2)
+
+
+def hub_rows():
     instruction = {"instruction_id_list": ["punctuation:no_comma"], "kwargs": [{}]}
     for id, text, gold in ((67, "1+2=", "3"), (68, "3+4=", "7")):
         ids = dict.fromkeys(("id", "unique_id", "key"), id)
@@ -79,13 +94,17 @@ def hub_rows(*_, **__):
 @pytest.fixture
 def workspace(cli, checkpoints, engine, monkeypatch):
     """The files that the examples speak of."""
-    monkeypatch.setattr("passk_eval.problems.loading.dataset_rows", hub_rows)
+    monkeypatch.setattr("passk_eval.problems.loading.open_dataset", hub_dataset)
     Path("passk-eval.toml").write_text(SMALL_JOBS)
     base, better = checkpoints
     copies = {"base.ckpt": base, "fgrpo.ckpt": better, "new.ckpt": better, "quantized.ckpt": base}
     copies |= {"run/global_step_100/actor": base, "run/global_step_200/actor": better}
+    copies |= {"training/checkpoint-1": base, "training/checkpoint-2": better}
     for name, source in copies.items():
         shutil.copytree(source, name)
+    for step in (1, 2):
+        state = json.dumps({"global_step": step, "max_steps": 2})
+        Path(f"training/checkpoint-{step}/trainer_state.json").write_text(state)
     for place, seed in enumerate(product(("grpo", "fgrpo"), "123")):
         save_variant(better, Path("ckpts", "-s".join(seed)), place)
     for name in ("train.jsonl", "held-out.jsonl", "my.jsonl"):
@@ -95,16 +114,6 @@ def workspace(cli, checkpoints, engine, monkeypatch):
         Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
     Path("responses.jsonl").write_text('{"id": 1, "response": "\\\\boxed{4}", "gold": "4"}\n')
     Path("my_grader.py").write_text("def grade(response, gold):\n    return gold in response\n")
-
-
-def save_variant(checkpoint, folder, number):
-    """Other weights, as from another training seed."""
-    from safetensors.numpy import load_file, save_file
-
-    shutil.copytree(checkpoint, folder)
-    weights = load_file(folder / "model.safetensors")
-    weights["lm_head.weight"] *= 0.9 - 0.1 * number
-    save_file(weights, folder / "model.safetensors", {"format": "pt"})
 
 
 def only_parse(words):
@@ -120,7 +129,7 @@ def run(cli, line):
     if words[:2] == ["focal", "train"]:
         shutil.rmtree(words[3], ignore_errors=True)
     done = cli(*words)
-    assert done.code in ((0, 1, 3) if words[0] == "gate" else (0,)), f"{line}\n{done.err}"
+    assert done.code in ((0, 1, 3) if words[0] in ("gate", "pick") else (0,)), f"{line}\n{done.err}"
     return None
 
 

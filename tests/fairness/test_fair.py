@@ -166,9 +166,10 @@ def test_no_real_file_looks_unsound(shared_data, cli):
             continue  # None of our graders fits it.
         scored += 1
         # One log does hold an empty response, which would stop no real gain.
-        assert {x.code for x in warnings if x.effect is not Effect.NONE} <= {"blank_replies"}, (
-            source
-        )
+        assert {x.code for x in warnings if x.effect is not Effect.NONE or x.kind.retest} <= {
+            "blank_replies",
+            "left_out",  # One task of lm-eval has a score and no samples.
+        }, source
     assert scored >= 8
 
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from passk_eval import Options, conditions
-from passk_eval.analysis.comparison import compare_pairing, data_notices
-from passk_eval.analysis.gate import Criteria, judge, refuse_unsound
-from passk_eval.analysis.pairing import pair_up
+from passk_eval.analysis.gate import judge
+from passk_eval.checks.pairing import pair_up
+from passk_eval.criteria import Criteria
 from passk_eval.errors import PasskError
-from passk_eval.notices import EFFECTS, Notice
+from passk_eval.notices import KINDS, Notice
 from tests.evaluations import benchmark, evaluation
 from tests.fairness.cases import assert_refused, write_problems
 
@@ -24,16 +24,17 @@ OUTCOMES = {
         paired_by_text problems_left_out problems_differ context_limits_budget mixed_engines
         joined_folders reused_numbers no_finish_reason empty_responses judge_unused no_judgement
         counts_only unmeasured_rates no_sandbox doubtful_cells seeds_not_covered not_seeds
-        uneven_seeds uncorrected unreadable_run best_of_many budget_not_reached
+        uncorrected redrawn unreadable_run unreadable_step
+        earlier_tries own_settings unreadable_verdict best_of_many budget_not_reached judge_only
     """,
     (False, False, False, False): """
         cached_replies looks_stopped failed_replies cut_replies grader_versions_differ
         problems_changed unfinished missing_samples mixed_models repeated_seed training_seeds
-        biased_order repeated_samples
+        biased_order repeated_samples unreadable_results
     """,
     (False, True, False, False): """
         settings_differ prompts_differ details_differ golds_differ paired_by_position
-        unchecked_grades texts_differ
+        unchecked_grades texts_differ budget_ignored
     """,
     (False, False, True, False): "left_out",
     (True, True, False, True): "limited",
@@ -47,20 +48,20 @@ EXPECTED = {code: outcome for outcome, listed in OUTCOMES.items() for code in li
 
 def weak_gain(code):
     """A pass that depends on whatever the warning doubts."""
-    n, base, candidate, health = [64] * 12, [24] * 12, [24] * 10 + [60] * 2, {}
+    n, base, candidate = [64] * 12, [24] * 12, [24] * 10 + [60] * 2
     if code == "tiny_benchmark":
         return [[benchmark(base, n), benchmark([c], 64, "stray")] for c in (0, 64)]
     if code == "repeated_problems":
         candidate = [30, 32] * 6
     if code == "blank_replies":
-        health = {"blank": [16] * 12, "failed": [0] * 12}
+        return [benchmark(base, n, health={"blank": [16] * 12})], [benchmark(candidate, n)]
     if code == "chosen_problems":
         return [benchmark(base * 9, 64)], [benchmark(candidate, n)]
     if code.endswith("rows_first"):
         return [benchmark([48, *base[1:]], [128, *n[1:]])], [
             benchmark([24, 48, *candidate[2:]], [64, 128, *n[2:]])
         ]
-    return [[benchmark(c, n, health=health)] for c in (base, candidate)]
+    return [[benchmark(c, n)] for c in (base, candidate)]
 
 
 def strong_gain():
@@ -73,18 +74,18 @@ def passes(code, *, strong=False, named=False, **flags):
     across = code == "repeated_problems" and not strong
     criteria = Criteria(k=1, test="across-problems" if across else "calibrated", **flags)
     notices = (Notice(code, "The cause."),)
-    sources = (evaluation(x, *y, notices=notices) for x, y in zip("ab", sides, strict=True))
+    given = {"notices": notices, "named": ["toy"] if named else []}
+    sources = (evaluation(x, *y, **given) for x, y in zip("ab", sides, strict=True))
     pairing = pair_up(*sources, common=True)
     try:
-        refuse_unsound(data_notices(pairing), allow_mismatch=criteria.allow_mismatch, named=named)
-        assert judge(compare_pairing(pairing, 1, criteria.method()), criteria).passed
+        assert judge(pairing, criteria).passed
     except PasskError as refusal:
-        assert "The cause." in str(refusal)
+        assert "The cause." in str(refusal) or "lost samples" in str(refusal)
         return False
     return True
 
 
-@pytest.mark.parametrize("code", EFFECTS)
+@pytest.mark.parametrize("code", KINDS)
 def test_each_warning_has_its_outcome(code):
     assert code in EXPECTED, "say in OUTCOMES what the gate does on this warning"
     ways = {}, {"allow_mismatch": True}, {"named": True}, {"strong": True}
@@ -114,8 +115,10 @@ CONDITIONS = {
 OTHER_CONDITIONS = """
     benchmarks split subset id_column benchmark_column response_column finish_reason_column
     correct_column n_column c_column chat chat_template engine_options regrade time_limit sandbox
+    runner task_arguments scorer score_threshold
 """
 NO_CONDITIONS = {
+    "unreadable_is_wrong": "--unreadable-is-wrong",
     "n": "-n 3",
     "stop_after": "--stop-after 2",
     "min_samples": "--stop-after 2 --min-samples 2",
@@ -127,7 +130,7 @@ NO_CONDITIONS = {
     "resume": "--fresh",
     **dict.fromkeys(("server", "api_key_env", "base_model", "trust_remote_code"), ""),
     **dict.fromkeys(("out", "generate", "backend", "replicas", "tensor_parallel"), ""),
-    "ray_address": "",
+    **dict.fromkeys(("ray_address", "for_base", "for_candidate"), ""),
 }
 
 

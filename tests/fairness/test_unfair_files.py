@@ -1,8 +1,12 @@
 """Result files on which the candidate is no better, or was not shown to be."""
 
+from collections import Counter
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+import passk_eval
 from tests.conftest import SHARED
 from tests.fairness.cases import (
     GAIN,
@@ -112,10 +116,55 @@ def test_a_job_that_died_on_problems_that_are_alike_shows_in_the_order_of_its_ro
     assert_refused(gate(*sides[:: 1 if right_first else -1]), "cut.jsonl", "cut short")
 
 
-def test_n_takes_the_first_rows_to_finish(gate):
-    sides = write("a.jsonl", verdicts(1, 32)), write("b.jsonl", in_finishing_order(verdicts(2, 64)))
-    assert gate(*sides).code == 1
-    assert_refused(gate(*sides, "-n", 32), "-n keeps", "finish first")
+def numbered_as_they_stand(rows):
+    places = Counter()
+    for row in rows:
+        places[row["id"]] += 1
+        yield row | {"sample": places[row["id"]] - 1}
+
+
+@pytest.mark.parametrize("form", [list, numbered_as_they_stand, responses])
+def test_n_takes_a_random_subset_of_rows_in_finishing_order(cli, gate, form):
+    finished = list(form(in_finishing_order(verdicts(2, 64))))
+    sides = write("a.jsonl", list(form(verdicts(1, 16)))), write("b.jsonl", finished)
+    assert gate(*sides, "-n", 16).code == 1
+
+    def candidate(*flags):
+        (row,) = cli("compare", *sides, "-k", 1, "--format", "json", *flags).json["rows"]
+        return row["candidate"]
+
+    assert candidate("-n", 16) == candidate("-n", 16) == pytest.approx(candidate(), abs=0.05)
+
+
+@pytest.mark.parametrize("form", [list, numbered_as_they_stand])
+def test_first_rows_cannot_reach_a_gate_as_counts_or_as_a_run(cli, gate, form):
+    finished = list(form(in_finishing_order(verdicts(2, 64))))
+    write("a.jsonl", responses(verdicts(1, 16), "Base {}.".format))
+    write("b.jsonl", [a | b for a, b in zip(finished, responses(finished), strict=True)])
+    counted = cli("score", "b.jsonl", "-n", 16, "--regrade", "--format", "counts")
+    Path("counts.jsonl").write_text(counted.out)
+    assert_refused(gate("a.jsonl", "counts.jsonl"), "-n keeps", "finish first")
+    assert cli("grade", "b.jsonl", "--out", "whole").code == 0
+    assert_refused(gate("a.jsonl", "whole", "-n", 16), "-n keeps", "finish first")
+    passk_eval.grade("b.jsonl", options=passk_eval.Options(n=16, out="cut"))
+    assert_refused(gate("a.jsonl", "cut"), "-n keeps", "finish first")
+
+
+def test_a_files_tool_calls_are_no_wrong_answers(gate):
+    call = {"response": "", "finish_reason": "tool_calls", "completion_tokens": 20}
+    rows = [row | {"completion_tokens": 9} for row in responses(verdicts(1))]
+    base = write("a.jsonl", [row | call if place % 2 else row for place, row in enumerate(rows)])
+    candidate = write("b.jsonl", responses(verdicts(2), "Attempt {}.".format))
+    assert_refused(gate(base, candidate), "a.jsonl", "call of a tool")
+    assert_refused(gate(base, candidate, "--grader", "math"), "--allow blank-replies")
+
+
+def test_n_hides_no_fault_of_the_whole_file(gate):
+    base = write("a.jsonl", verdicts(1, 32))
+    cut_short = write("cut.jsonl", in_finishing_order(verdicts(2, 64))[:1900])
+    assert_refused(gate(base, cut_short, "-n", 16), "cut.jsonl", "cut short")
+    doubled = write("twice.jsonl", [row for row in verdicts(2, 16) for _ in range(2)])
+    assert_refused(gate(base, doubled, "-n", 31), "twice.jsonl", "written twice")
 
 
 @pytest.mark.parametrize("form", [list, counts])

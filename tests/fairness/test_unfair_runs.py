@@ -184,10 +184,24 @@ def test_another_dtype_is_named_beside_the_verdict(cli, checkpoints, sums, engin
 
 def test_two_versions_of_a_grader_never_meet(gate, sample, cli, monkeypatch):
     with monkeypatch.context() as earlier:
-        earlier.setattr("passk_eval.grading.math_grader.VERSION", 0)
+        earlier.setattr("passk_eval.grading.math.verdict.VERSION", 0)
         base = sample("base")
         exported = export(cli, base)
     better = sample("better")
     regraded = gate(base, better)
     assert regraded.code == 0 and "Grading" in regraded.err
     assert_refused(gate(exported, better, "--allow-mismatch"), "grader version", "Export")
+
+
+@pytest.mark.parametrize("flags", [[], ["--stop-after", 4]])
+def test_cut_offs_at_the_default_budget_in_runs_and_their_counts(gate, sample, server, cli, flags):
+    server.rates.update(base=0.75, twin=0.75)
+    server.script = lambda body, _: (
+        Answer(completion(body, f"Let {body['seed']}", "length", 8192))
+        if body["model"] == "base" and body["seed"] % 5 < 3
+        else None
+    )
+    sides = sample("base", *flags, n=20), sample("twin", *flags, n=20)
+    for sources in (sides, [export(cli, side) for side in sides]):
+        assert_refused(gate(*sources), "nobody chose")
+        assert gate(*sources, "--max-tokens", 8192).code == 0

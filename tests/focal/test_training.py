@@ -3,6 +3,9 @@ import shutil
 
 import pytest
 
+from passk_eval.models.local_model import LocalModel
+from passk_eval.options import Options
+
 ASKING = "--max-tokens 2 --stop ? --stop 0"
 QUICK = f"{ASKING} --prompts 4 --updates 2 --micro-batch 16 --learning-rate 0.02"
 
@@ -86,9 +89,10 @@ def test_a_plug_in_grader_gives_the_reward(train, rollouts, tmp_path):
 def test_an_interrupted_run_resumes_where_its_last_state_was_saved(
     train, tmp_path, monkeypatch, rollouts, saved
 ):
-    from passk_eval.focal.step_log import StepLog
+    from passk_eval.focal.graded_trainer import StepLog
 
     flags = ["--raw", "--save-every", saved, "--trl-option", "num_iterations=2"]
+    flags += ["--keep-checkpoints"]
     assert train(*flags, output="whole", steps=6).code == 0
     last_prompts = [prompt for prompt, _, _ in rollouts[saved * 32 :]]
 
@@ -109,6 +113,21 @@ def test_an_interrupted_run_resumes_where_its_last_state_was_saved(
     log = log_of(tmp_path / "out.ckpt")
     assert [row["step"] for row in log] == [1, 2, 3, 4, 5, 6]
     assert log[:saved] == log_of(tmp_path / "whole")[:saved]
+    kept = {folder.name for folder in (tmp_path / "out.ckpt").glob("checkpoint-*")}
+    assert kept == {f"checkpoint-{saved}", "checkpoint-6"}
+
+
+def test_a_kept_step_is_the_checkpoint_that_a_run_of_as_many_steps_ends_with(train, tmp_path):
+    def identity(folder):
+        return LocalModel(str(tmp_path / folder), Options()).identity
+
+    assert train("--raw", "--save-every", 1, "--keep-checkpoints", steps=2).code == 0
+    assert train("--raw", output="short", steps=1).code == 0
+    assert train("--raw", output="plain", steps=2).code == 0
+    assert identity("out.ckpt/checkpoint-1") == identity("short") != identity("plain")
+    assert identity("out.ckpt/checkpoint-2") == identity("out.ckpt") == identity("plain")
+    assert not list(tmp_path.glob("out.ckpt/*/optimizer.pt")) + list(tmp_path.glob("plain/*/"))
+    assert "no step to keep" in train("--save-every", 0, "--keep-checkpoints").err
 
 
 def test_fewer_problems_than_a_step_takes_are_repeated(train, rollouts):

@@ -197,11 +197,30 @@ def test_a_part_stored_twice_counts_once(cli, model, sums):
 def test_a_newer_format_is_refused(cli, model, sums):
     cli("generate", model, *sums, "-n", 2)
     manifest = run_folders()[0] / "manifest.json"
-    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 9'))
+    manifest.write_text(manifest.read_text().replace('"format_version": 2', '"format_version": 9'))
     for command in (["score", manifest.parent], ["generate", model, *sums, "-n", 2]):
         refused = cli(*command)
         assert refused.code == 2
         assert "format version 9" in refused.err
+
+
+def test_a_warning_that_only_a_newer_release_knows_is_refused_as_newer(cli, model, sums):
+    cli("generate", model, *sums, "-n", 2)
+    path = run_folders()[0] / "manifest.json"
+    manifest = json.loads(path.read_text())
+    assert manifest["written_by"] == passk_eval.__version__
+    path.write_text(json.dumps(manifest | {"warnings": [{"code": "later", "message": "", "x": 1}]}))
+    refused = cli("score", path.parent)
+    assert refused.code == 2
+    assert "Upgrade passk-eval" in refused.err and "damaged" not in refused.err
+
+
+@pytest.mark.parametrize("out", ["nightly-03:50", "s3:runs", "file:a%20b?c#d"])
+def test_a_relative_folder_is_never_taken_for_a_uri(cli, model, sums, out):
+    for n in (2, 4):
+        assert cli("generate", model, *sums, "-n", n, "--out", out).code == 0
+    for command in ("grade", "score", "show"):
+        assert cli(command, out).code == 0
 
 
 def test_the_same_weights_on_both_sides_are_sampled_once(cli, model, sums, tmp_path, engine):
@@ -265,16 +284,16 @@ def test_a_fault_is_refused_before_any_model_loads(cli, model, sums, engine, arg
 def test_weights_overwritten_while_waiting_their_turn_are_refused(
     cli, checkpoints, sums, tmp_path, monkeypatch
 ):
-    from passk_eval.generation.session import Session
+    from passk_eval.generation.turn import Turn
 
     second = shutil.copytree(checkpoints[1], tmp_path / "second")
-    finish = Session.finish_orders
+    finish = Turn.finish
 
-    def finish_then_overwrite(session):
-        finish(session)
+    def finish_then_overwrite(turn):
+        finish(turn)
         shutil.copy(checkpoints[0] / "model.safetensors", second)
 
-    monkeypatch.setattr(Session, "finish_orders", finish_then_overwrite)
+    monkeypatch.setattr(Turn, "finish", finish_then_overwrite)
     refused = cli("generate", checkpoints[0], second, *sums, "-n", 2)
     assert refused.code == 2
     assert "was written to after this command read it" in refused.err

@@ -9,7 +9,7 @@ from benchmarks.simulated_engine import Gpu, Machine, SimulatedReplica, draw_fro
 from passk_eval.errors import PasskError
 from passk_eval.evaluation import StopRule
 from passk_eval.models.engine import Died, Finished, Sample
-from passk_eval.stats.stopping import stopping_point
+from passk_eval.stats.counts import stopping_point
 
 
 def steady(slots, **others):

@@ -11,6 +11,7 @@ TUNING = (
     *("watermark=0.05", "kv_offloading_size=8", "enable_extensible_kv_cache=true"),
     *("safetensors_load_strategy=eager", "max_cudagraph_capture_size=64"),
     *("performance_mode=throughput", "optimization_level=3", "stream_interval=8"),
+    *("device_ids=[1]", "language_model_only=true", 'limit_mm_per_prompt={"image": 0}'),
 )
 
 

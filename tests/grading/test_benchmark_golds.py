@@ -6,8 +6,8 @@ from fractions import Fraction
 
 import pytest
 
-from passk_eval.grading import math_grader
 from passk_eval.grading.grade import Attempt
+from passk_eval.grading.math import verdict as math_grader
 from passk_eval.options import Options
 from passk_eval.problems.loading import load_benchmarks
 from tests.grading.judging import accepts

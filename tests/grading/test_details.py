@@ -2,7 +2,7 @@
 
 import pytest
 
-from passk_eval.grading.ending import was_cut_off
+from passk_eval.grading.final_part import was_cut_off
 from passk_eval.grading.grade import Outcome
 from tests.grading.judging import accepts, grade
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from passk_eval.grading import math_grader
 from passk_eval.grading.grade import Attempt, Outcome
+from passk_eval.grading.math import verdict as math_grader
 
 _PIECES = r"""
     \boxed{ \fbox{ \text{ \frac \sqrt \left( \right) \begin{pmatrix} \end{pmatrix} \overline{3}
@@ -23,7 +23,7 @@ TEXTS = st.lists(st.sampled_from(PIECES), max_size=14).map("".join)
 
 
 def grade_here(response, gold, finish_reason="stop"):
-    grade, pair = math_grader.prepare(Attempt(response, gold, finish_reason), False)
+    grade, _, pair = math_grader.read_answer(Attempt(response, gold, finish_reason), False)
     return grade, pair and math_grader.judge_without_sympy(pair)
 
 
@@ -61,13 +61,15 @@ def test_floods_of_10_mb_neither_hang_nor_exhaust_memory():
     floods = [r"\boxed{", "9", "boxed ", "$", "<think>.</think>", "answer is ", "(1,", "Word.\n"]
     code = f"""
 import resource
-from passk_eval.grading.queue import Attempt, GradingQueue
+from passk_eval.grading.grade import Attempt
+from passk_eval.grading.pool import GradingPool
 from passk_eval.grading.catalog import find_grader
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
-with GradingQueue(find_grader()) as pool:
+with GradingPool() as pool:
     for flood in {floods!r}:
         text = flood * (10**7 // len(flood))
-        grades = pool.submit([Attempt(text + "\\nSo \\\\boxed{{7}}", "7"), Attempt(text, "7")])
+        attempts = [Attempt(text + "\\nSo \\\\boxed{{7}}", "7"), Attempt(text, "7")]
+        grades = pool.submit(find_grader(), attempts)
         print(*[grade.outcome == "correct" for grade in grades.result()])
 # Not ru_maxrss, which starts at the parent's size.
 print(int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) < 1 << 20)

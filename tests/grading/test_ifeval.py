@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from benchmarks.ifeval_accuracy import measure
 from passk_eval.grading import ifeval
 from passk_eval.grading.grade import Attempt, Outcome
-from passk_eval.grading.ifeval.counting import count_capital_words, count_sentences
-from passk_eval.grading.ifeval.instructions import CHECKS
+from passk_eval.grading.ifeval.instructions import CHECKS, count_capital_words, count_sentences
 
 ENGLISH = "the weather is fine today and we are going for a long walk in the hills"
 GERMAN = "das wetter ist heute schön und wir machen einen langen spaziergang"
@@ -169,3 +168,8 @@ def test_loose_accepts_whatever_strict_accepts(response):
 @pytest.mark.parametrize("piece", ["[", "<<", "* ", "\n", "a."])
 def test_a_huge_repetitive_response_is_graded(piece):
     assert ifeval.grade(attempt("x" + piece * 200_000, *CASES)).outcome is Outcome.WRONG
+
+
+def test_any_word_for_a_token_limit_is_a_cut():
+    details = {"instruction_id_list": ["punctuation:no_comma"], "kwargs": [{}]}
+    assert ifeval.grade(Attempt("Yes", "", "max_tokens", details=details)).truncated

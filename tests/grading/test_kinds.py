@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 
 from passk_eval import is_correct
-from passk_eval.grading import math_grader
 from passk_eval.grading.catalog import find_grader
-from passk_eval.grading.final_part import without_reasoning
+from passk_eval.grading.final_part import was_cut_off, without_reasoning
 from passk_eval.grading.grade import Outcome
+from passk_eval.grading.math import verdict as math_grader
+from tests.fake_server import Answer, FakeServer, completion
 from tests.promises import release_1
 
 GRADERS = {"": "math", "M": "multiple-choice", "I": "ifeval"}
@@ -99,3 +100,46 @@ def test_a_plug_in_can_ask_for_the_part_after_the_reasoning(cli):
     Path("r.jsonl").write_text(json.dumps(row))
     scored = cli("score", "r.jsonl", "--grader", "g.py:grade", "--format", "json")
     assert scored.json["rows"][0]["estimate"] == 1
+
+
+@pytest.mark.parametrize(
+    ("response", "gold", "grader"),
+    [
+        ("4 rows of 6 make 24, so it holds 24 jars. #### 24", "24", "math"),
+        ("So it holds 24 jars. [/INST]", "24", "math"),
+        ("D) out through the spout", "D", "multiple-choice"),
+    ],
+)
+def test_a_whole_response_without_a_finish_reason_is_not_taken_as_cut_off(response, gold, grader):
+    assert not was_cut_off(response, None)
+    assert is_correct(response, gold, grader=grader, finish_reason=None)
+
+
+def test_the_recorded_faults_get_their_verdicts(shared_data):
+    lines = (shared_data.parent / "faults" / "responses.jsonl").read_text("utf-8").splitlines()
+    for case in map(json.loads, lines):
+        if case["grader"] != "python":
+            settings = {name: case[name] for name in ("problem", "finish_reason", "grader")}
+            details = {"choices": case.get("choices")}
+            verdict = is_correct(case["response"], case["gold"], details=details, **settings)
+            assert verdict is case["expected"], case["id"]
+
+
+@pytest.mark.parametrize(("ending", "right"), [("<think>\n", 2), ("", 3)])
+def test_a_cut_off_in_reasoning_that_the_prompt_opened_is_no_answer(cli, ending, right):
+    replies = {
+        "a": (r"Maybe \boxed{4}. Let me check again by", "length"),
+        "b": (r"Hm.</think>It is \boxed{4}, and also", "length"),
+        "c": (r"It is \boxed{4}.", "stop"),
+    }
+    rows = [{"id": id, "problem": id, "gold": "4"} for id in replies]
+    Path("q.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    server = FakeServer({"model": 0})
+    server.script = lambda body, _: Answer(completion(body, *replies.get(body["prompt"][0], "1")))
+    flags = "--server", server.url, "--raw", "--prompt-template", "{problem}" + ending, "-n", 1
+    try:
+        [row] = cli("generate", "model", "-b", "q.jsonl", *flags, "--format", "json").json["rows"]
+    finally:
+        server.stop()
+    assert row["correct"] == right
+    assert cli("grade", row["run"], "--format", "json").json["rows"][0]["correct"] == right

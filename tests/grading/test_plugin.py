@@ -8,7 +8,7 @@ from passk_eval import Options, score
 from passk_eval.errors import PasskError
 from passk_eval.grading.catalog import find_grader
 from passk_eval.grading.grade import Attempt, Grade, Outcome
-from passk_eval.grading.queue import GradingQueue
+from tests.grading.judging import Grading
 
 ATTEMPT = Attempt("text", "gold", "stop", "problem?", {"level": 3}, "mine", "7")
 
@@ -89,7 +89,7 @@ def test_an_ambiguous_result_is_an_error(write, result):
     ],
 )
 def test_a_broken_file_is_refused_before_any_sample(write, source, message):
-    with pytest.raises(PasskError, match=message), GradingQueue(find_grader(write(source))) as pool:
+    with pytest.raises(PasskError, match=message), Grading(find_grader(write(source))) as pool:
         pool.check_golds([ATTEMPT])
 
 
@@ -97,7 +97,7 @@ def test_a_broken_file_is_refused_before_any_sample(write, source, message):
 def test_a_grader_that_raises_is_an_error(write, fault):
     spec = find_grader(write(f"def f(response, gold):\n    {fault}"))
     message = r"failed on problem 7 .benchmark mine.*my_reward.py, line 2"
-    with GradingQueue(spec) as pool, pytest.raises(PasskError, match=message):
+    with Grading(spec) as pool, pytest.raises(PasskError, match=message):
         pool.submit([ATTEMPT] * 5).result()
 
 
@@ -110,7 +110,7 @@ def test_a_grader_may_print_set_alarms_await_and_import_its_neighbours(write, tm
         "    print('thinking', flush=True)\n"
         "    return same(response, gold)"
     )
-    with GradingQueue(find_grader(name), workers=2) as pool:
+    with Grading(find_grader(name), workers=2) as pool:
         grades = pool.submit([Attempt(str(n % 2), "1") for n in range(40)]).result()
     assert [grade.outcome for grade in grades] == [Outcome.WRONG, Outcome.CORRECT] * 20
     assert capfd.readouterr().out == ""

@@ -15,6 +15,7 @@ import pytest
 
 import passk_eval
 from passk_eval import PasskError, is_correct, pass_at_k, trl_reward, verl_reward
+from passk_eval.api import rewards
 
 CASES = Path(__file__).with_name("cases.jsonl")
 
@@ -42,6 +43,16 @@ def test_its_options():
     assert is_correct(r"\boxed{x+y=7}", 7, problem="Find $x+y$.")
     assert not is_correct(r"\boxed{x+y=7}", 7, problem="Find $xy$.")
     assert is_correct("Answer: B", "B", grader="multiple-choice")
+
+
+@pytest.mark.parametrize("choices", [{"A": "Venus", "B": "Mars"}, '["Venus", "Mars"]'])
+@pytest.mark.parametrize("gold", ["B", "Mars"])
+def test_details_are_read_as_a_problem_files_columns(choices, gold):
+    settings = {"grader": "multiple-choice", "details": {"choices": choices}}
+    assert is_correct("Answer: Mars", gold, **settings)
+    assert not is_correct("Answer: A", gold, **settings)
+    texts = {"instruction_id_list": '["punctuation:no_comma"]', "kwargs": "[{}]"}
+    assert is_correct("Yes indeed", "", grader="ifeval", details=texts)
 
 
 def test_threads_get_their_own_verdicts():
@@ -76,7 +87,8 @@ threading.Thread(target=work).start()
     ("call", "message"),
     [
         (lambda: is_correct(None, "1"), "response must be a text"),
-        (lambda: is_correct("1", ["1", "2"]), "gold must be"),
+        (lambda: is_correct("1", None), "gold must be"),
+        (lambda: is_correct("1", []), "it is empty"),
         (lambda: is_correct("1", " "), "it is empty"),
         (lambda: is_correct("1", math.nan), "it is empty"),
         (lambda: is_correct("1", "1", grader="maths"), "Choose from math"),
@@ -85,7 +97,11 @@ threading.Thread(target=work).start()
         (lambda: trl_reward(["1", "2"], answer=["1"]), "2 completions, and 1 answer"),
         (lambda: trl_reward([1], answer=["1"]), "a text or a list of messages"),
         (lambda: trl_reward("1", answer=["1"]), "completions must be"),
-        (lambda: verl_reward("gsm8k", "1", None), "ground_truth is None"),
+        (lambda: verl_reward("mine", "1", {"rubric": "x"}), "the fields rubric"),
+        (lambda: verl_reward("mine", "1", '{"rubric": "x"}'), "the fields rubric"),
+        (lambda: trl_reward(["1"], answer=[{"value": "1"}]), 'gold_column="answer.FIELD"'),
+        (lambda: trl_reward(["1"], answer=["1"], gold_column="mine"), "mine"),
+        (lambda: trl_reward(["1"], answer=["1"], target=["2"]), "Choose one with gold_column"),
         (lambda: pass_at_k(4, 5, 1), "cannot exceed n"),
         (lambda: pass_at_k([8, 4], 1, 5), "n=4, c=1, k=5"),
         (lambda: pass_at_k(4, 1, 0), "at least 1"),
@@ -125,7 +141,7 @@ def test_trl_reward_reads_texts_and_conversations():
 
 
 def test_a_row_brings_its_grader():
-    rewards = trl_reward(
+    given = trl_reward(
         ["Answer: B", "Yes, indeed", "Yes indeed"],
         prompts=["Which is red?", "Agree.", "Agree."],
         answer=["Mars", None, None],
@@ -133,7 +149,7 @@ def test_a_row_brings_its_grader():
         instruction_id_list=[None, *[["punctuation:no_comma"]] * 2],
         kwargs=[None, [{}], [{}]],
     )
-    assert rewards == [1, 0, 1]
+    assert given == [1, 0, 1]
 
 
 def test_verl_reward_as_verl_calls_it():
@@ -150,8 +166,79 @@ def test_verl_reward_as_verl_calls_it():
     assert verl_reward("math", "Then x + 2 = 7", "7") == 0
 
 
+@pytest.mark.parametrize("gold", [None, "", " ", math.nan, [], r"\frac{1}{", '{"inputs": []}'])
+def test_a_row_without_a_usable_gold_does_not_end_a_training(gold, caplog):
+    rewards._warn_once.cache_clear()
+    assert trl_reward(["4", "4", "4", "5"], answer=["4", gold, gold, "4"]) == [1, None, None, 0]
+    assert len(caplog.records) == 1 and "skipped" in caplog.text
+    assert trl_reward(["4"], mine=[gold], gold_column="mine") == [None]
+    assert trl_reward(["4"], reward_model=[{"ground_truth": gold}]) == [None]
+    assert verl_reward("math", "4", gold, {"answer": "4"}) == 0
+    assert "given 0" in caplog.text and "column" not in caplog.text
+
+
+def test_a_solution_without_a_box_and_a_gold_that_is_no_option_are_skipped():
+    assert trl_reward(["4"] * 2, solution=["We prove it.\nDone.", r"\boxed{4}"]) == [None, 1]
+    assert trl_reward(["A"] * 2, answer=["x", "z"], choices=[["x", "y"]] * 2) == [1, None]
+
+
+DOUBLE = "```python\ndef double(x):\n    return {} * x\n```"
+SCRIPT = "```python\nprint({} * int(input()))\n```"
+PAIRS = {"inputs": ["3\n", "5\n"], "outputs": ["6\n", "10\n"]}
+
+
+@pytest.mark.parametrize(
+    ("program", "truth"),
+    [
+        (SCRIPT, json.dumps(PAIRS)),
+        (SCRIPT, {name: np.array(texts, dtype=object) for name, texts in PAIRS.items()}),
+        (SCRIPT, json.dumps([{"input": "3", "output": "6", "testtype": "stdin"}])),
+        (DOUBLE, json.dumps({"assert_case": ["assert double(3) == 6"]})),
+        (DOUBLE, {"test": "def check(f):\n    assert f(3) == 6", "entry_point": "double"}),
+        (DOUBLE, "assert double(3) == 6"),
+        (DOUBLE, json.dumps({"fn_name": "double", "inputs": [[3], [1]], "outputs": [[6], [2]]})),
+        (DOUBLE, np.array(["assert double(3) == 6", "assert double(0) == 0"])),
+    ],
+)
+def test_tests_in_the_ground_truth_are_run(program, truth):
+    programs = [program.format(2), program.format(3)]
+    assert [verl_reward("taco", each, truth, {"index": 7}) for each in programs] == [1, 0]
+    assert trl_reward(programs, reward_model=[{"ground_truth": truth}] * 2) == [1, 0]
+
+
+def test_ifevals_gold_may_be_an_object_or_its_text():
+    gold = {"instruction_id_list": ["punctuation:no_comma"], "kwargs": [{}]}
+    texts = ["Yes indeed", "Yes, indeed"]
+    for form in gold, json.dumps(gold):
+        assert [is_correct(text, form, grader="ifeval") for text in texts] == [True, False]
+        assert [verl_reward("ifeval", text, form) for text in texts] == [1, 0]
+        assert trl_reward(texts, answer=[form] * 2, grader="ifeval-loose") == [1, 0]
+    arrays = {name: np.array(value) for name, value in gold.items()}
+    assert is_correct(texts[0], "", grader="ifeval", details=arrays)
+
+
+def test_every_way_in_agrees_on_several_golds(tmp_path):
+    texts, golds = ["2", "0.5", "7"], ["2", r"\frac12"]
+    rows = [{"input": "Solve it.", "output": t, "gts": golds, "score": 0, "step": 1} for t in texts]
+    (tmp_path / "1.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    scores = passk_eval.score(tmp_path / "1.jsonl", k=[1], options=passk_eval.Options(regrade=True))
+    assert scores.rows[0].estimate == pytest.approx(2 / 3)
+    assert [is_correct(text, golds) for text in texts] == [True, True, False]
+    for others in golds[1:], [0.5], "0.5", '["0.5"]':
+        assert [is_correct(t, 2, details={"other_golds": others}) for t in texts] == [1, 1, 0]
+        assert trl_reward(texts, answer=[2] * 3, other_golds=[others] * 3) == [1, 1, 0]
+    for truth in golds, np.array(golds), {"target": np.array(golds)}:
+        assert [verl_reward("mine", text, truth) for text in texts] == [1, 1, 0]
+
+
 def test_the_manuals_example():
     page = Path(__file__).parents[2] / "docs" / "rewards.md"
     example = page.read_text().split("```python")[1].partition("```")[0]
     assert "assert is_correct" in example
     exec(example, {})
+
+
+def test_score_reads_a_column_of_other_golds_as_is_correct_does():
+    row = {"id": 1, "gold": "2", "other_golds": ["3"]}
+    rows = [row | {"response": text} for text in "2345"]
+    assert passk_eval.score(rows, k=[1]).rows[0].estimate == 0.5

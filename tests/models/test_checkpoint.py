@@ -10,7 +10,7 @@ from passk_eval.models import hub, local_model
 from passk_eval.models.checkpoint import find_checkpoint, is_checkpoint
 from passk_eval.models.local_model import LocalModel
 from passk_eval.options import Options
-from passk_eval.runs import seeds
+from passk_eval.runs.run import check_disjoint
 from tests.tiny_models import rename_tensors, save_adapter
 
 
@@ -72,7 +72,7 @@ def test_the_fingerprint_of_an_adapter_covers_its_base(checkpoints, copy, tmp_pa
 @pytest.mark.parametrize(
     ("file", "step"),
     [
-        ("actor/model_world_size_8_rank_0.pt", "verl.model_merger merge --backend fsdp"),
+        ("actor/model/dist_ckpt/__0_0.distcp", r"megatron --local_dir \S+/actor --target_dir"),
         ("global_step9/zero_pp_rank_0_mp_rank_00_model_states.pt", "zero_to_fp32.py"),
         ("__0_0.distcp", "accelerate merge-weights"),
         ("actor/dist_ckpt/__0_0.distcp", "--backend megatron"),
@@ -167,7 +167,7 @@ def test_a_tilde_is_the_home_folder(cli, copy, sums, engine, tmp_path, monkeypat
     assert engine.loads == 1  # They are the same weights.
 
 
-@pytest.mark.parametrize(("version", "warnings"), [("0.24.0", 1), ("0.35.1+cu130", 0), ("1.0", 1)])
+@pytest.mark.parametrize(("version", "warnings"), [("0.24.0", 1), ("0.36.1+cu130", 0), ("1.0", 1)])
 def test_an_untested_vllm_is_named_once(copy, tmp_path, monkeypatch, version, warnings):
     (tmp_path / "site/vllm").mkdir(parents=True)
     (tmp_path / "site/vllm-0.dist-info").mkdir()
@@ -179,6 +179,38 @@ def test_an_untested_vllm_is_named_once(copy, tmp_path, monkeypatch, version, wa
     for _ in range(2):
         LocalModel(str(copy), Options()).engine_spec(8, tmp_path)
     assert [f"vLLM {version} is installed" in each for each in said] == [True] * warnings
+
+
+@pytest.mark.parametrize(
+    ("changes", "kind"),
+    [
+        ({"use_dora": True}, "DoRA"),
+        ({"init_lora_weights": "pissa_niter_4"}, "pissa"),
+        ({"init_lora_weights": "olora"}, "olora"),
+        ({"lora_bias": True}, "lora_bias"),
+    ],
+)
+def test_an_adapter_that_vllm_cannot_apply_is_refused_before_any_model_loads(
+    cli, copy, sums, engine, tmp_path, monkeypatch, changes, kind
+):
+    monkeypatch.setattr(local_model, "_has", lambda module: True)
+    save_adapter(copy, tmp_path / "adapter")
+    assert LocalModel("adapter", Options(backend="vllm")).engine_spec(8, tmp_path).adapter
+    edit(tmp_path / "adapter/adapter_config.json", **changes)
+    done = cli("compare", copy, "adapter", *sums, "--backend", "vllm")
+    assert (done.code, engine.loads) == (2, 0)
+    assert kind in done.err and "--backend transformers" in done.err
+
+
+@pytest.mark.parametrize(
+    ("context", "needed", "length"),
+    [(40960, 8192 + 90, 12288), (40960, 8192 + 900, 12288), (10_000, 8300, 10_000), (256, 9, 256)],
+)
+def test_benchmarks_share_an_engines_length_and_so_its_compiled_model(
+    copy, tmp_path, context, needed, length
+):
+    edit(copy / "config.json", max_position_embeddings=context)
+    assert LocalModel(str(copy), Options()).engine_spec(needed, tmp_path).longest == length
 
 
 def test_a_weights_file_needs_its_base_model(copy):
@@ -222,9 +254,9 @@ def test_a_quick_download_draws_nothing_on_a_screen(monkeypatch):
 
 
 def test_overlapping_seed_blocks_are_refused():
-    seeds.check_disjoint([(0, 8), (8, 8)])
+    check_disjoint([(0, 8), (8, 8)])
     with pytest.raises(PasskError, match="share seeds"):
-        seeds.check_disjoint([(7, 8), (0, 8)])
+        check_disjoint([(7, 8), (0, 8)])
 
 
 def test_a_template_that_writes_the_date_gives_one_prompt_on_any_day(copy):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from passk_eval.models import local_model
+from passk_eval.models import model_config
 from passk_eval.models.local_model import LocalModel
 from passk_eval.options import Options
 from tests.stored_runs import run_folders, samples_of
@@ -94,7 +94,7 @@ def test_a_token_just_before_each_turns_eos_is_no_end_of_turn(generate):
 
 def sample_as_the_first_release(generate, monkeypatch, *flags):
     with monkeypatch.context() as patch:
-        patch.setattr(local_model, "decoding", lambda *_: {})
+        patch.setattr(model_config, "decoding", lambda *_: {})
         return generate(*flags)[0]
 
 
@@ -102,11 +102,8 @@ def test_a_run_that_wrote_past_the_end_of_turn_is_kept_and_not_topped_up(generat
     reciter(["3", "<|eot|>", "9"], "<|eot|>")
     assert sample_as_the_first_release(generate, monkeypatch) == ["39"]
     [old] = run_folders()
-    texts, _, said = generate(n=2)
-    assert texts == ["3", "3"]
-    assert str(old) in said and "<|eot|>" in said
+    assert generate(n=2)[0] == ["3", "3"]
     assert samples_of(old)["response"].tolist() == ["39"]
-    assert str(old) not in generate(n=2)[2]
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def core(ready):
     time.sleep(60)
 
 class Engine:
-    capacity, version, eager = 1, "", True
+    capacity, version, eager, leaves_room = 1, "", True, False
 
     def __init__(self, spec):
         if spec.options:

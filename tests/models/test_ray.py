@@ -17,8 +17,7 @@ from passk_eval import __version__
 from passk_eval.errors import PasskError
 from passk_eval.models import fingerprint
 from passk_eval.models.checkpoint import Checkpoint
-from passk_eval.models.ray_cluster import join, lay_out
-from passk_eval.models.ray_host import EngineHost
+from passk_eval.models.ray_cluster import EngineHost, join, lay_out
 from tests.stored_runs import assert_each_sample_once, samples_of
 from tests.tiny_models import SUMS
 

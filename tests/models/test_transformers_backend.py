@@ -134,7 +134,7 @@ def test_a_problems_short_answers_come_back_together(spec):
     ],
 )
 def test_small_requests_at_any_moment_give_each_sample_as_if_alone(spec, tmp_path, kind, own):
-    from passk_eval.models.draws import uniforms
+    from passk_eval.models.transformers_backend import uniforms
 
     sizes = {"vocab_size": 19, "hidden_size": 16, "intermediate_size": 16, "initializer_range": 0.5}
     layers = {"num_hidden_layers": 2, "num_attention_heads": 2, "num_key_value_heads": 1}
@@ -197,7 +197,7 @@ def test_a_stop_string_cuts_the_text_that_would_have_come(spec):
 
 
 def test_an_end_token_or_a_special_stop_string_ends_a_sample():
-    from passk_eval.models.endings import Endings
+    from passk_eval.models.tokenizer import Endings
 
     endings, asked = Endings(make_tokenizer(), [4]), task("1", max_tokens=9, stop=("<|user|>",))
     assert [endings.finish(asked, [6, last]) for last in (2, 3, 4)] == [("1", "stop")] * 3
@@ -205,7 +205,7 @@ def test_an_end_token_or_a_special_stop_string_ends_a_sample():
 
 
 def test_draws_of_neighbouring_seeds_and_positions_are_unrelated():
-    from passk_eval.models.draws import uniforms
+    from passk_eval.models.transformers_backend import uniforms
 
     seeds = np.arange(100_000, dtype=np.uint64)
     first, second = (uniforms(seeds, np.full(len(seeds), at, np.uint64)) for at in (0, 1))

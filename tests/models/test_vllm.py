@@ -2,13 +2,20 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pandas
 import pytest
 from scipy import stats
 
 from tests.stored_runs import assert_each_sample_once, run_folders, samples_of
-from tests.tiny_models import rename_tensors, save_adapter_with_tokens, save_magistral
+from tests.tiny_models import (
+    copy_demo,
+    rename_tensors,
+    save_adapter_with_tokens,
+    save_magistral,
+    save_variant,
+)
 
 pytestmark = pytest.mark.vllm
 
@@ -37,21 +44,22 @@ def generate(cli, out, *arguments):
     return samples_of(run_folders(out)[0])
 
 
-def test_compare_from_nothing_and_both_backends_agree(cli, checkpoints, sums, tmp_path):
+def test_the_demos_comparison_and_both_backends_agree(cli):
+    copy_demo()
     # Were this file obeyed, all of a problem's samples would be alike.
-    base = shutil.copytree(checkpoints[0], tmp_path / "base.ckpt")
-    (base / "generation_config.json").write_text(json.dumps({"do_sample": True, "top_k": 1}))
-    done = cli("compare", base, checkpoints[1], *sums, "--format", "json")
+    Path("base.ckpt/generation_config.json").write_text(json.dumps({"do_sample": True, "top_k": 1}))
+    few = ["--limit", 3, "-E", "dtype=float32"]
+    done = cli("compare", "base.ckpt", "fgrpo.ckpt", *few, "--format", "json")
     assert done.code == 0, done.err
     assert done.json["test"] == "subsample"
     assert done.json["rows"][0]["p_value"] < 0.001
-    run = run_folders()[0]
-    assert json.loads((run / "manifest.json").read_text())["engines"][0].startswith("vllm")
-    by_vllm = samples_of(run)
-    assert_each_sample_once(by_vllm, 6, 1024)
-    by_transformers = generate(cli, "other", base, *sums, "--backend", "transformers")
-    assert agreement(by_vllm, by_transformers) > 0.001
-    assert agreement(by_vllm, samples_of(run_folders()[1])) < 1e-9
+    base, better = run_folders()
+    assert json.loads((base / "manifest.json").read_text())["engines"][0].startswith("vllm")
+    by_vllm = samples_of(base, "products")
+    assert_each_sample_once(by_vllm, 3, 1024)
+    assert cli("generate", "base.ckpt", *few, "--backend", "transformers", "--out", "cpu").code == 0
+    assert agreement(by_vllm, samples_of(run_folders("cpu")[0], "products")) > 0.001
+    assert agreement(by_vllm, samples_of(better, "products")) < 1e-9
 
 
 def test_one_weights_file_and_a_top_up_repeat_the_seeds_of_one_go(cli, checkpoints, sums):
@@ -105,3 +113,29 @@ def test_a_sequential_gate_reaches_a_verdict_with_one_model_loaded_at_a_time(
     assert done.json["cost"]["new_samples"] < 2000
     again = cli(*command, "-n", 16384).json
     assert (again["checks"], again["cost"]["loads"]) == (done.json["checks"], 0)
+
+
+def test_watch_sounds_the_alarm_for_a_worse_step(cli, checkpoints, sums):
+    worse, better = checkpoints
+    shutil.copytree(worse, "run/checkpoint-7")
+    Path("run/checkpoint-7/trainer_state.json").write_text('{"global_step": 7, "max_steps": 7}')
+
+    done = cli("watch", better, "run", *sums, "-k", "2", "--games", "120", "--format", "json")
+
+    assert done.code == 3, done.err
+    assert done.json["alarm_step"] == 7
+    log = Path("results/runs", done.json["rows"][0]["run"], "engine.log").read_text()
+    assert "'gpu_memory_utilization': 0.3" in log
+
+
+def test_pick_chooses_the_better_step_and_gates_it(cli, checkpoints, sums):
+    base, better = checkpoints
+    save_variant(base, Path("worse"), 7)
+
+    flags = ["-k", 1, "--choosing-budget", 200, "-E", "enforce_eager=true", "--format", "json"]
+    done = cli("pick", base, "worse", better, *sums, *flags)
+
+    assert done.code == 0, done.err
+    assert done.json["picked"] == str(better)
+    assert done.json["ranking"][1]["high"] < 0
+    assert done.json["choosing"]["loads"] == 3

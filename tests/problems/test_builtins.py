@@ -12,10 +12,10 @@ import pytest
 from passk_eval.errors import PasskError
 from passk_eval.grading.catalog import find_grader
 from passk_eval.grading.grade import Attempt
-from passk_eval.grading.queue import GradingQueue
 from passk_eval.options import Options
 from passk_eval.problems.catalog import BUILTINS, is_private
 from passk_eval.problems.loading import benchmark_names, builtin_protocol, load_benchmarks
+from tests.grading.judging import Grading
 
 COPIES = {
     "aime24": "aime24",
@@ -82,7 +82,7 @@ def test_each_gold_of_a_contest_accepts_itself_and_rejects_its_neighbours(name, 
     assert not any("boxed" in problem.text for problem in problems)
     pairs = [(p, problems[(i + d) % 30]) for i, p in enumerate(problems) for d in (-1, 0, 1)]
     attempts = [Attempt(rf"\boxed{{{b.gold}}}", a.gold, "stop", a.text) for a, b in pairs]
-    with GradingQueue(find_grader(), workers=1) as pool:
+    with Grading(find_grader(), workers=1) as pool:
         grades = pool.submit(attempts).result()
     assert [g.outcome == "correct" for g in grades] == [a.gold == b.gold for a, b in pairs]
 
@@ -270,7 +270,7 @@ def test_the_documented_synlogic_plug_in_gets_what_it_needs(tmp_path):
         for answer in answers
     ]
     assert find_grader(f"{plug_in}:compute_score").identity()["sandbox"]
-    with GradingQueue(find_grader(f"{plug_in}:compute_score"), workers=1) as pool:
+    with Grading(find_grader(f"{plug_in}:compute_score"), workers=1) as pool:
         outcomes = [grade.outcome for grade in pool.submit(attempts).result()]
     assert outcomes == ["correct", "unanswered", "wrong", "unanswered", *["correct", "wrong"] * 3]
 
@@ -281,5 +281,5 @@ def test_each_benchmarks_grader_can_use_every_gold(name, copy):
         Attempt("", p.gold, details=p.details, benchmark=name, id=p.id)
         for p in load(name, copy(name)).values()
     ]
-    with GradingQueue(find_grader(builtin_protocol(name).grader), workers=1) as pool:
+    with Grading(find_grader(builtin_protocol(name).grader), workers=1) as pool:
         assert pool.check_golds(attempts) is None

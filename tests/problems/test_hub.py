@@ -1,9 +1,11 @@
-"""The real `datasets`, on data set folders and against a local server that refuses."""
+"""The real `datasets`, on data set folders and against a local server that plays the hub."""
 
+import json
 import os
 import subprocess
 import sys
 import threading
+import zlib
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -57,6 +59,14 @@ def test_the_test_split_is_the_default_and_flags_choose_another(folder):
     assert first(folder, subset="main", split="train").text == "train"
 
 
+def test_a_csv_in_a_folder_keeps_its_cells_as_written(datasets, tmp_path):
+    (tmp_path / "sums").mkdir()
+    for split, gold in (("train", "1"), ("test", "025")):
+        (tmp_path / "sums" / f"{split}.csv").write_text(f"id,problem,answer\n007,5*5=,{gold}\n")
+    problem = first(str(tmp_path / "sums"))
+    assert (problem.id, problem.gold) == ("007", "025")
+
+
 def test_a_builtin_keeps_its_own_subset_and_split(folder, monkeypatch):
     monkeypatch.setitem(BUILTINS, "gsm8k", replace(BUILTINS["gsm8k"], hub_id=folder))
     builtin, own = load_benchmarks(["gsm8k", folder], Options(subset="main", split="train"))
@@ -92,13 +102,66 @@ def test_a_folder_without_data_is_refused(datasets, tmp_path):
         first(str(tmp_path / "empty"))
 
 
-class Refusing(BaseHTTPRequestHandler):
+OLD, NEW = "a" * 40, "b" * 40
+LIVE = BUILTINS["livecodebench"].hub_id.partition("@")[2]
+COMMITS = {"main": NEW, "v1": OLD, OLD: OLD, NEW: NEW, LIVE: LIVE}
+
+
+def lines(rows):
+    return "".join(json.dumps(row) + "\n" for row in rows).encode()
+
+
+def files_of(name, commit):
+    if name == "HuggingFaceH4/aime_2024":
+        rows = [{"id": n, "problem": f"p{n}", "answer": "1"} for n in range(30 + (commit == NEW))]
+        return {"README.md": b"Sums.", "train.jsonl": lines(rows)}
+    if name != "livecodebench/code_generation_lite":
+        return None
+    tests = json.dumps([{"input": "1", "output": "1", "testtype": "stdin"}])
+    return {
+        file: lines(
+            {"question_id": f"{day}/{n}", "question_content": "p", "contest_date": day}
+            | {"public_test_cases": tests}
+            for n in range(size)
+        )
+        for file, size, day in [
+            ("test.jsonl", 400, "2024-01-01"),
+            ("test2.jsonl", 111, "2024-04-01"),
+            ("test6.jsonl", 174, "2025-04-01"),
+        ]
+    }
+
+
+class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
-        gated = "gpqa" in self.path
-        self.send_response(403 if gated else 404)
-        self.send_header("X-Error-Code", "GatedRepo" if gated else "RepoNotFound")
-        self.send_header("Content-Length", "0")
+        path = self.path.partition("?")[0].removeprefix("/api").removeprefix("/datasets/")
+        owner, name, action, revision, file = [*path.split("/", 4), "", "", "", ""][:5]
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        commit = COMMITS.get(revision or "main")
+        files = files_of(f"{owner}/{name}", commit)
+        if "gpqa" in path:
+            return self.reply(403, error="GatedRepo")
+        if files is None or commit is None:
+            return self.reply(404, error="RevisionNotFound" if files else "RepoNotFound")
+        entries = [{"type": "file", "path": k, "size": len(v), "oid": k} for k, v in files.items()]
+        if action in ("", "revision"):
+            siblings = [{"rfilename": each} for each in files]
+            content = json.dumps({"id": f"{owner}/{name}", "sha": commit, "siblings": siblings})
+            return self.reply(200, content.encode(), commit)
+        if action in ("tree", "paths-info") and not file:
+            return self.reply(200, json.dumps(entries).encode(), commit)
+        if file in files:
+            return self.reply(200, files[file], commit)
+        return self.reply(404, commit=commit, error="EntryNotFound")
+
+    def reply(self, status, content=b"", commit="", error=""):
+        self.send_response(status)
+        headers = {"X-Error-Code": error, "X-Repo-Commit": commit, "Content-Length": len(content)}
+        for name, value in (headers | {"ETag": f'"{zlib.crc32(content)}"'}).items():
+            self.send_header(name, value)
         self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(content)
 
     do_HEAD = do_POST = do_GET
 
@@ -108,20 +171,26 @@ class Refusing(BaseHTTPRequestHandler):
 
 SCRIPT = """
 import sys
+import datasets
 from passk_eval.problems.loading import *
-for spec in sys.argv[1:]:
+datasets.config.USE_PARQUET_EXPORT = False  # It would ask another host.
+for spec, _, subset in (each.partition(" ") for each in sys.argv[1:]):
     try:
-        load_benchmarks([spec], Options())
+        [found] = load_benchmarks([spec], Options(subset=subset or None))
+        print(found.name, len(found.problems), found.source)
     except PasskError as error:
         print(error)
 """
 
 
 def refusals(tmp_path, specs, **environment):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Refusing) as server:
+    """Or what was loaded."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         endpoint = f"http://127.0.0.1:{server.server_port}"
         environment |= {"HF_ENDPOINT": endpoint, "HF_HOME": str(tmp_path), "no_proxy": "127.0.0.1"}
+        # So that `datasets` counts no download at its own address.
+        environment |= {"HF_UPDATE_DOWNLOAD_COUNTS": "0", "HF_HUB_DISABLE_TELEMETRY": "1"}
         done = subprocess.run(
             [sys.executable, "-c", SCRIPT, *specs],
             env=os.environ | environment,
@@ -129,8 +198,28 @@ def refusals(tmp_path, specs, **environment):
             text=True,
         )
         server.shutdown()
-    assert done.stderr == ""
+    assert "Traceback" not in done.stderr
     return done.stdout.splitlines()
+
+
+def test_a_revision_is_loaded_and_recorded_and_a_changed_builtin_is_refused(tmp_path):
+    name = "HuggingFaceH4/aime_2024"
+    specs = [f"{name}@v1", f"aime24={name}@{OLD}", name, "aime24", f"{name}@absent"]
+    by_tag, pinned, latest, changed, absent = refusals(tmp_path, specs, HF_HUB_OFFLINE="0")
+    assert (by_tag, pinned) == (f"{name} 30 {name}@{OLD}", f"aime24 30 {name}@{OLD}")
+    assert latest == f"{name} 31 {name}@{NEW}"
+    assert "has changed on the hub" in changed and f"-b aime24={name}@REVISION" in changed
+    assert "absent" in absent and "Check the revision" in absent
+    cached, other = refusals(tmp_path, [f"{name}@{NEW}", f"{name}@v1"], HF_HUB_OFFLINE="1")
+    assert cached == latest and "cannot get the revision v1" in other
+
+
+def test_livecodebench_fetches_the_files_of_its_releases(tmp_path):
+    subsets = ["release_v2", "v2", "v1_v2,..2024-01-01", "v6"]
+    *loaded, short = refusals(tmp_path, [f"livecodebench {x}" for x in subsets], HF_HUB_OFFLINE="0")
+    assert [each.split()[1] for each in loaded] == ["511", "111", "400"]
+    assert "174 problems, but 175 as published" in short
+    assert refusals(tmp_path, ["livecodebench v2"], HF_HUB_OFFLINE="1") == [loaded[1]]
 
 
 def test_gated_and_unknown_data_sets_each_give_one_message(tmp_path):

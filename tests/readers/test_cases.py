@@ -1,4 +1,4 @@
-"""Small files that the first release refused or scored wrongly, with their right scores."""
+"""Small files that a release refused or scored wrongly, with their right scores."""
 
 from pathlib import Path
 
@@ -33,3 +33,25 @@ def test_the_right_score(cli, command, problems, score, warning):
     assert (row["problems"], row["estimate"]) == (problems, pytest.approx(score))
     codes = {each["code"] for each in result["warnings"]} & {"mixed_models", "doubtful_cells"}
     assert codes == ({warning} if warning else set())
+
+
+@pytest.mark.parametrize(
+    ("command", "problems", "score"),
+    [
+        ("answer-in-korean/x.jsonl", 4, 0.75),
+        ("evalchemy-code-task-alone", 4, 0.5),
+        ("evalscope-without-index", 4, 0.5),
+        ("gold-under-another-name --gold-column refr", 4, 1),
+        ("hashes-after-a-sentence/x.jsonl", 4, 0.75),
+        ("judge-verdict-codes/rollouts.json", 3, 0.5),
+        ("option-without-full-stop/x.jsonl", 4, 0.75),
+        ("reward-ignored-prose-as-math/results.jsonl", 4, 0.75),
+        ("reward-taken-as-gold/results.jsonl", 3, 1),
+        ("rows-without-any-id/x.json --response-column prediction --gold-column answer", 4, 0.75),
+    ],
+)
+def test_files_that_the_second_release_misread(cli, command, problems, score):
+    name, *flags = command.split()
+    source = CASES / "misread" / name
+    (row,) = cli("score", source, *flags, "-k", 1, "--format", "json").json["rows"]
+    assert (row["problems"], row["estimate"]) == (problems, pytest.approx(score))

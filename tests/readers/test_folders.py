@@ -79,3 +79,54 @@ def test_a_stored_run_is_never_read_as_plain_files(write, load, cli):
     for source in ("runs", "runs/**/*.parquet"):
         with pytest.raises(PasskError, match="parts of the stored run"):
             load(source)
+
+
+def left_out(evaluation):
+    return " ".join(each.message for each in evaluation.notices if each.code == "left_out")
+
+
+def test_a_task_without_golds_is_named(write, load):
+    write("run/sums.json", json.dumps([{"id": i, "correct": True} for i in range(2)]))
+    write("run/essays.json", json.dumps([{"id": i, "response": "Once"} for i in range(2)]))
+    assert "essays.json" in left_out(load("run"))
+
+
+def test_a_task_of_which_lm_eval_kept_only_the_score_is_named(write, load, logs):
+    for path in logs.glob("lm-eval/*"):
+        if "likelihood" not in path.name:
+            write(f"run/{path.name}", path.read_text())
+    assert "only scores for sums_likelihood" in left_out(load("run"))
+
+
+def dump(step, problems=4):
+    rows = [
+        {"input": f"Is it {i}?", "output": "É", "gts": "4", "score": int(i < step), "step": step}
+        for i in range(problems)
+    ]
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode()
+
+
+@pytest.mark.parametrize(
+    "sources", [["dumps"], ["dumps/*"], [f"dumps/{x}.jsonl" for x in (1, 10, 2)]]
+)
+@pytest.mark.parametrize(
+    "half", [b"", dump(10)[:-20], dump(10)[: dump(10).index(b"\x89")], dump(10, problems=2)]
+)
+def test_a_half_written_dump_is_named_and_the_rest_are_scored(write, cli, sources, half):
+    for step in (1, 2):
+        write(f"dumps/{step}.jsonl", dump(step).decode())
+    Path("dumps/10.jsonl").write_bytes(half)
+    result = cli("score", *sources, "-k", 1, "--format", "json").json
+    assert [row["estimate"] for row in result["rows"]] == [0.25, 0.5]
+    assert any("dumps/10.jsonl is half-written" in each["message"] for each in result["warnings"])
+
+
+def test_a_half_written_dump_alone_is_refused(write, cli):
+    write("10.jsonl", dump(10)[:-20].decode())
+    assert "ends in the middle" in cli("score", "10.jsonl").err
+
+
+def test_the_numbered_files_of_one_job_are_no_steps(write, cli):
+    for worker in range(2):
+        write(f"run/{worker}.jsonl", [{"id": worker, "correct": True}])
+    assert [row["problems"] for row in cli("score", "run", "--format", "json").json["rows"]] == [2]

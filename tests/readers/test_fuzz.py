@@ -16,7 +16,6 @@ import pyarrow.parquet as pq
 import pytest
 
 from passk_eval.errors import PasskError
-from passk_eval.grading import queue as pools
 from passk_eval.grading.grade import Grade, Outcome
 from passk_eval.grading.grader import Grader
 
@@ -53,6 +52,22 @@ ROWS = {
     "evalscope": {"target": ["4"], "messages": CHAT, "sample_score": SCORE},
     "opencompass": {"0": {"origin_prompt": CHAT, "prediction": "4", "gold": ["4", "5"]}},
     "evalchemy": {"results": {"A": {"examples": [{"answer": 4, "model_outputs": ["4"]}]}}},
+    "verifiers": {
+        "id": 0,
+        "task": "a",
+        "prompt": CHAT,
+        "completion": CHAT,
+        "reward": 1,
+        "info": {},
+    },
+    "episode": {
+        "task": {"key": "a", "data": {"prompt": "?"}},
+        "ok": True,
+        "traces": [{"ok": True, "nodes": [{"sampled": True}], "rewards": {"a": {"score": 1}}}],
+    },
+    "gym": {"responses_create_params": {"input": CHAT}, "response": {"output": CHAT}, "reward": 1},
+    "no ids": {"response": "4", "answer": "4", "reward": 1, "label": 4, "correct_answer": 1},
+    "exported": {"id": 1, "n": 2, "c": 1, "health": {"blank": 1}, "drawing": {"random": True}},
     "batch": {"custom_id": "q", "gold": "4", "response": {"status_code": 200, "body": REPLY}},
     "reply": REPLY | {"question": "?", "gold": {"answer": 4}},
     "summary": {"model": "m", "config": {"n": 2}, "rows": [{"id": 1, "n": 2, "c": 1}]},
@@ -73,19 +88,19 @@ class InstantPool(nullcontext):
     def __init__(self, *_):
         super().__init__(self)
 
-    def check_golds(self, attempts):
-        self.submit(attempts)
+    def check_golds(self, grader, attempts):
+        self.submit(grader, attempts)
 
-    def submit(self, attempts):
+    def submit(self, grader, attempts):
         assert all(type(text) is str for a in attempts for text in (a.response, a.gold, a.problem))
         future = Future()
-        future.set_result([Grade(Outcome.WRONG)] * len(attempts))
+        future.set_result([Grade(Outcome.CORRECT)] * len(attempts))
         return future
 
 
 @pytest.fixture
 def read(load, tmp_path, monkeypatch):
-    monkeypatch.setattr(pools, "GradingQueue", InstantPool)
+    monkeypatch.setattr("passk_eval.grading.pool.GradingPool", InstantPool)
     monkeypatch.setattr(Grader, "identity", lambda _: {})
 
     def attempt(data, rng, name="fuzzed"):

@@ -9,7 +9,7 @@ import pytest
 
 import passk_eval
 from passk_eval import Options, PasskError
-from passk_eval.api.show import show
+from passk_eval.api.examples import show
 
 ROWS = {
     "counts": [{"id": i, "n": 8, "c": i % 9} for i in range(1100)],

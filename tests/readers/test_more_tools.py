@@ -184,9 +184,9 @@ def test_evalchemy_s_tasks(write, load, counts):
     results = {task: {"examples": examples} for task, examples in tasks.items()}
     write("results.json", [{"results": results | {"MTBench": {"Average": 7}}, "model_name": "m"}])
     expected = {"aime24": [(1, 2)], "math500": [(1, 1), (1, 1)], "gpqa": [(1, 2)]}
-    assert counts("results.json") == expected
+    assert counts("results.json") == expected | {"livecodebench": [(1, 1)]}
     (notice,) = (each for each in load("results.json").notices if each.code == "left_out")
-    assert "LiveCodeBench, MTBench" in notice.message
+    assert "only scores for MTBench" in notice.message
 
 
 def request(name, text, **more):

@@ -1,3 +1,4 @@
+import json
 import logging
 import subprocess
 import sys
@@ -6,10 +7,10 @@ import pytest
 
 import passk_eval
 from passk_eval.errors import PasskError
-from passk_eval.evaluation import StopRule
-from passk_eval.grading.queue import GradingQueue
+from passk_eval.evaluation import Drawing, StopRule
+from passk_eval.grading.pool import GradingPool
 from passk_eval.options import Options
-from passk_eval.readers import tally
+from passk_eval.readers import scanned
 from passk_eval.sources import file_grading
 from passk_eval.sources.files import open_responses
 from passk_eval.tables import limits
@@ -52,7 +53,7 @@ def test_counts_import_nothing_heavy(write):
     )
     write("a.csv", "id,n,c\n1,4,1\n")
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
-    heavy = {"pandas", "pyarrow", "sympy", "scipy", "datasets", "passk_eval.grading.queue"}
+    heavy = {"pandas", "pyarrow", "sympy", "scipy", "datasets", "passk_eval.grading.pool"}
     assert heavy.isdisjoint(loaded.stdout.decode().split())
 
 
@@ -110,7 +111,7 @@ def test_a_fault_far_into_a_file_names_its_own_line(write, load):
 
 
 def test_limits_on_samples_and_problems(write, load, monkeypatch):
-    monkeypatch.setattr(tally, "MAX_SAMPLES", 2)
+    monkeypatch.setattr(scanned, "MAX_SAMPLES", 2)
     monkeypatch.setattr(limits, "MAX_PROBLEMS", 2)
     for text in (
         "id,correct\n1,1\n1,1\n1,1\n",
@@ -232,15 +233,39 @@ def test_identity_ignores_order_and_format_but_not_text(write, load):
 
 def test_reading_waits_for_the_grader(write, load, monkeypatch):
     monkeypatch.setattr(file_grading, "_BATCH_SAMPLES", 2)
-    submit, add, in_flight = GradingQueue.submit, file_grading.Grades.add, [0]
+    submit, add, in_flight = GradingPool.submit, file_grading.Answers.add, [0]
 
     def counted(function, change):
         return lambda *arguments: (in_flight.append(in_flight[-1] + change), function(*arguments))[
             1
         ]
 
-    monkeypatch.setattr(GradingQueue, "submit", counted(submit, 1))
-    monkeypatch.setattr(file_grading.Grades, "add", counted(add, -1))
+    monkeypatch.setattr(GradingPool, "submit", counted(submit, 1))
+    monkeypatch.setattr(file_grading.Answers, "add", counted(add, -1))
     evaluation = load(write("a.jsonl", [response(i % 3, i) for i in range(200)]))
     assert max(in_flight) == file_grading._BATCHES_IN_FLIGHT
     assert [s.answer for s in evaluation.samples("all", None, False)] == list(map(str, range(200)))
+
+
+def test_exported_counts_keep_what_a_retest_needs(write, load, cli):
+    rows = [
+        response(1, 25, finish_reason="stop", completion_tokens=5),
+        {
+            "id": 1,
+            "response": "So",
+            "gold": "025",
+            "finish_reason": "length",
+            "completion_tokens": 9,
+        },
+        {"id": 2, "response": "", "gold": "025", "finish_reason": "abort", "completion_tokens": 1},
+    ]
+    exported = cli("score", write("a.jsonl", rows), "--format", "counts").out.splitlines()
+    exported = [json.loads(line) for line in exported]
+    exported[0]["drawing"] = {"random": True, "budget_chosen": False, "set_aside": 3}
+    (found,) = load(write("b.jsonl", exported)).benchmarks
+    assert (found.health.truncated[0], found.health.failed.tolist()) == (1, [0, 1])
+    assert found.health.tokens.tolist() == [14, 1]
+    assert found.drawing == Drawing(random=True, budget_chosen=False, set_aside=3)
+    for column, cell in (("health", {"blank": 3}), ("drawing", {"random": "maybe"})):
+        with pytest.raises(PasskError, match=f"`{column}` is not as"):
+            load(write("b.jsonl", [exported[0] | {column: cell}]))

@@ -1,5 +1,8 @@
 """Other people's real files give the scores that their tools reported."""
 
+import csv
+import re
+
 import numpy as np
 import pytest
 
@@ -43,3 +46,23 @@ def test_nemo_s_reported_pass_at_3(shared_data, load):
 def test_what_gets_a_message_instead(shared_data, load, source, message):
     with pytest.raises(PasskError, match=message):
         load(shared_data / "formats" / source)
+
+
+def test_every_indexed_file_gives_its_score_or_advice_that_leads_to_it(shared_data, load):
+    folder = shared_data / "formats/real"
+    with (folder / "INDEX.tsv").open() as index:
+        rows = [row for row in csv.DictReader(index, delimiter="\t") if row["expected pass@1"]]
+    found, expected = {}, {}
+    for row in rows:
+        try:
+            evaluation = load(folder / row["path"])
+        except PasskError as refusal:
+            advice = re.findall(r"--(\w+)-column (\w+)", str(refusal).partition("read with:")[2])
+            evaluation = load(folder / row["path"], **{f"{k}_column": v for k, v in advice})
+        (counts,) = evaluation.benchmarks
+        found[row["path"]] = np.mean(counts.c / counts.n)
+        expected[row["path"]] = float(row["expected pass@1"])
+    # Its score takes each response's last number. In 11 that is not the answer, which is right.
+    crude = next(path for path in found if path.endswith("7293gsm8k.json"))
+    assert round(217 * (found.pop(crude) - expected.pop(crude))) in (10, 11)
+    assert found == pytest.approx(expected, abs=5e-5)

@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from passk_eval.errors import PasskError
-from passk_eval.readers.names import our_names
-from passk_eval.readers.prompts import bare_problem
+from passk_eval.sources.file_samples import _our_names
+from passk_eval.tables.messages import bare_problem
 
 TIME = "2025-05-02T21-28-09.714048"
 RIGHT, WRONG = "So \\boxed{4}.", "So \\boxed{5}."
@@ -388,7 +388,7 @@ def test_two_tasks_never_merge_under_a_built_in_s_name():
         "gpqa:diamond",
         "minerva_math_algebra",
     ]
-    assert list(our_names(tasks).values()) == [*tasks[:2], "aime24", "gpqa", tasks[4]]
+    assert list(_our_names(tasks).values()) == [*tasks[:2], "aime24", "gpqa", tasks[4]]
 
 
 @pytest.mark.parametrize(

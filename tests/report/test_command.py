@@ -50,6 +50,10 @@ def served(tmp_path):
         server.stop()
 
 
+def stored_samples(cli):
+    return [run["samples"] for run in cli("runs", "--format", "json").json["rows"]]
+
+
 def test_files_with_every_statistical_flag(twice):
     for name, step, size in (("-a b.jsonl", 3, 9), ("it's.jsonl", 5, 10)):
         rows = ({"task": id, "n": 16, "c": (id * step) % 17} for id in range(size))
@@ -71,21 +75,23 @@ def test_a_gate_with_every_check(twice):
     twice("gate", *sides, *flags.split())
 
 
-def test_a_sequential_gate_is_replayed(twice, served):
+def test_a_sequential_gate_is_replayed(twice, served, cli):
     server, _, job = served
     flags = "--test", "sequential", "--budget", 90, "--resolution", 30, "--max-truncated", 50
-    twice("gate", "base", "new", *job, "--server", server.url, *flags, between=server.seen.clear)
-    assert not server.sampled
+    before = []
+    count = lambda: before.extend(stored_samples(cli))  # noqa: E731
+    twice("gate", "base", "new", *job, "--server", server.url, *flags, between=count)
+    assert sorted(stored_samples(cli)) == sorted(before)
 
 
-def test_served_models_are_not_sampled_again(twice, served, monkeypatch):
+def test_served_models_are_not_sampled_again(twice, served, monkeypatch, cli):
     server, _, job = served
     server.key = "sk-hush"
     monkeypatch.setenv("OUR_KEY", server.key)
     flags = ["--server", server.url, "--api-key-env", "OUR_KEY", "--request-field", "min_p=0.1"]
     flags += ["--system-prompt", "Two\r\nlines, 'é' \\ \x1b", "--stop", r"\n\n", "--fresh"]
-    page = twice("compare", "base", "new", *job, *flags, between=server.seen.clear)
-    assert not server.sampled
+    page = twice("compare", "base", "new", *job, *flags)
+    assert stored_samples(cli) == [24, 24]
     assert "hush" not in page and "secret" not in page
 
 

@@ -15,8 +15,8 @@ def test_the_checks_stand_above_the_comparison(report):
     ]
     flags = "-k", 32, "--min-gain=-30", "--no-worse", "1:1", "--test", "calibrated"
     tab = report("gate", *sides, *flags, width=390)
-    assert tab.text("body").startswith("FAILED: b is shown to miss a check.")
-    passed, failed = tab.each(".checks li")
+    assert tab.text("body").startswith("FAILED: b is shown to miss a check")
+    passed, failed = tab.each(".check")
     assert passed.startswith("min-gain passed: pass@32") and "lies above -30" in passed
     assert failed.startswith("no-worse failed: pass@1 changed by -16.41")
     assert "Problem by problem" in tab.each("h2") and "passk-eval gate" in tab.text("#command")
@@ -34,7 +34,7 @@ def test_a_sequential_gate_shows_its_intervals_and_no_unfair_counts(report):
         tab = report(*flags, "-k", 2, "--no-worse", "1:5", "--max-truncated", 40, width=390)
     finally:
         server.stop()
-    assert tab.text("h1") == "PASSED: new meets every check." and len(tab.each(".checks li")) == 3
+    assert tab.text("h1") == "PASSED: new meets every check." and len(tab.each(".check")) == 3
     assert "The games used" in tab.text("header")
     assert tab.each("h2") == [
         *("The interval over the games", "Health of the samples", "To reproduce it")

@@ -8,14 +8,15 @@ from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
 from passk_eval.analysis.comparison import compare_pairing
-from passk_eval.analysis.method import Method
-from passk_eval.analysis.pairing import pair_up
+from passk_eval.checks.pairing import pair_up
+from passk_eval.criteria import Method
 from passk_eval.report import figures, latex
 from passk_eval.report.comparison import comparison_document
+from passk_eval.report.document import Paragraph
 from passk_eval.report.markdown import escaped, markdown_text
-from passk_eval.report.spreadsheet import csv_text
+from passk_eval.report.output import csv_text
 from passk_eval.report.terminal import terminal_text
-from passk_eval.report.text import one_line
+from passk_eval.report.text import one_line, printable
 from tests.evaluations import benchmark, evaluation
 
 HOSTILE = [
@@ -65,6 +66,13 @@ def test_it_stays_text_in_markdown(text):
     assert Page(escaped(text)).tags == ["p"]
 
 
+@pytest.mark.parametrize("text", [*HOSTILE, "a\n```\n# b\n````"])
+def test_a_quote_and_a_command_are_code_in_markdown(text):
+    blocks = [Paragraph("See `passk-eval show --lone`.", "item"), Paragraph(text, "quote")]
+    page = Page(markdown_text(blocks))
+    assert page.tags == ["ul", "li", "code", "pre", "code"] and f"{printable(text)}\n" in page.texts
+
+
 def test_markdown_neither_links_nor_mentions():
     text = escaped("https://example.com www.example.com a@example.com @name pass@1")
     assert not re.search(r"://|www\.|@[a-z]", text) and "pass@1" in text
@@ -72,7 +80,7 @@ def test_markdown_neither_links_nor_mentions():
 
 @pytest.mark.parametrize("text", HOSTILE)
 def test_it_stays_text_in_latex(text):
-    out = latex.comparison_latex(comparison_named(text))
+    out = latex.latex_text(comparison_named(text), [])
     assert latex.escaped(text) in out
     bare = re.sub(r"\\text[a-z]+\{\}|\\[&%$#_{}]|\{[][*]\}", "", latex.escaped(text))
     assert not set(bare) & set("\\&%$#_{}~^<>|[]*\n\x1b")

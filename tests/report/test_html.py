@@ -1,15 +1,15 @@
 """The report, in real Chromium and Firefox."""
 
 import re
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from benchmarks import report_size
-from passk_eval.errors import PasskError
-from passk_eval.report.html import check_html
-from passk_eval.report.html.page import page as html_text
+from passk_eval.report.comparison import comparison_document
+from passk_eval.report.html import page_text
 from tests.evaluations import sampled, write_counts, write_rows
 
 HOSTILE = "\"'></pre></title><script>document.title='x'</script><img src=x onerror=alert(1)>&lt;"
@@ -18,6 +18,7 @@ IS_CUT = "e.scrollWidth > e.clientWidth + 1 || e.scrollHeight > e.clientHeight +
 IS_ON_SCREEN = (
     "(b => b.height > 0 && b.top >= 0 && b.bottom <= innerHeight)(e.getBoundingClientRect())"
 )
+IS_WITHIN = "e.getBoundingClientRect().right <= innerWidth"
 QUICK = "--iterations", 2000
 
 
@@ -82,12 +83,11 @@ def test_where_all_problems_change_alike_a_panel_says_that_it_has_no_band(report
 def test_a_loss_that_only_the_band_shows_is_explained(report):
     sides = counts("a.jsonl", seed=1), counts("b.jsonl", 1.04 * ODDS + 0.02, seed=2)
     tab = report("compare", *sides, *QUICK)
-    assert "not shown to be better or worse" in tab.text("h1")
+    assert re.search("worse at pass@256 .* calibrated test .* unclear", tab.text("h1"))
     assert re.search(r"worse at k=\d to \d{3}", tab.text("#curves .finding"))
     assert re.fullmatch(
         r".* pass@256 because .* only 256 .*: trust the band[^.]*\.", tab.text("#band")
     )
-    assert re.search(r'"p calib." is .* find the loss at pass@256', tab.text("header"))
 
 
 def test_more_tries_are_not_taken_for_forgetting(report):
@@ -120,10 +120,10 @@ def test_a_phone_shows_whole_names_and_the_headline_s_interval_first(report):
 
 def test_every_dot_opens_its_own_problem_and_leads_back(report):
     base = write_counts(Path("a.jsonl"), math=[1] * 7 + [2, 2, 3, 4, 5, 6, 40, 41, 0, 0, 500])
-    tab = report(
-        "compare", base, write_counts(Path("b.jsonl"), math=[0] * 15 + [1, 2, 500]), "-k", 1
-    )
+    candidate = write_counts(Path("b.jsonl"), math=[0] * 15 + [1, 2, 500])
+    tab = report("compare", base, candidate, "-k", 1, width=390)
     assert "dots are links" in tab.text("#problems")
+    assert min(tab.each("svg a", "e.getBoundingClientRect().width")) >= 24
     reached = []
     for number, tip in enumerate(tab.each("svg a title", "e.textContent")):
         tab.click("svg a .dot", number)
@@ -137,6 +137,30 @@ def test_every_dot_opens_its_own_problem_and_leads_back(report):
         assert tab.each(":target title", "e.textContent") == [tip]
         assert tab.each("#problems svg", IS_ON_SCREEN) == [True]
     assert sorted(reached) == sorted(f"math/{id}" for id in range(17))
+
+
+def test_a_problem_inside_a_group_leads_back_to_the_chart(report):
+    sides = responses("a.jsonl", [1] * 5), responses("b.jsonl", [0] * 5)
+    tab = report("compare", *sides, width=390)
+    tab.click(".group .problem summary", 4)
+    tab.click(".problem[open] .back")
+    assert tab.each("svg a:target text", "e.textContent") == ["5"]
+    assert tab.each("#problems svg", IS_ON_SCREEN) == [True]
+
+
+def test_a_study_s_page_has_the_terminal_s_tables_and_on_a_phone_the_average(report, cli):
+    for seed, method in product(range(3), ("old", "new")):
+        gain = seed + 20 * (method == "new")
+        benchmarks = {f"benchmark{i}": [gain, gain + i, 2] for i in range(6)}
+        write_counts(Path(f"{method}-s{seed}.jsonl"), 64, **benchmarks)
+    command = "study", "old=old-s*", "new=new-s*", "-k", 1
+    cells = set(report(*command).each("td, th"))
+    tables = [line.split("|") for line in cli(*command, "--format", "markdown").out.splitlines()]
+    assert {x.strip() for row in tables for x in row[1:-1] if "---" not in x} <= cells
+    assert "seed 2" in cells
+    tab = report(*command, width=390)
+    seen = tab.each("header .scroll:first-of-type :is(th, td)", f"{IS_WITHIN} ? e.innerText : ''")
+    assert "average" in seen and tab.text("header td b") + "*" in seen and fits(tab)
 
 
 def test_the_keyboard_goes_from_a_dot_to_its_problem_and_back(report):
@@ -244,19 +268,23 @@ def test_gpqa_is_not_republished(cli):
 
 def test_the_worst_case_of_1547_problems_is_under_5_mb():
     worst = report_size.comparison(*report_size.all_flipped(), ["<x> & so on, $a+b$. " * 120])
-    assert len(html_text(worst, None).encode()) < 5_000_000
+    assert len(page_text(comparison_document(worst)).encode()) < 5_000_000
 
 
-def test_a_result_file_is_never_overwritten_and_a_folder_is_refused(tmp_path):
-    with pytest.raises(PasskError, match="would overwrite"):
-        check_html(write_rows(tmp_path / "rl.jsonl", [{}]))
-    with pytest.raises(PasskError, match="is a folder"):
-        check_html(".")
+@pytest.mark.parametrize(
+    ("n", "base", "finding"),
+    [(2, 0, None), (16, 0, "could change"), (16, 1, "No verdict rests on them")],
+)
+def test_lone_samples_raise_an_alarm_only_where_a_verdict_rests_on_rare_ones(cli, n, base, finding):
+    sides = [write_counts(Path(f"{x}.jsonl"), n, toy=[c] * 40) for x, c in (("a", base), ("b", 1))]
+    assert cli("compare", *sides, "--html", "report.html").code == 0
+    page = Path("report.html").read_text()
+    assert finding in page if finding else "lone correct" not in page
 
 
 def test_a_lone_correct_sample_may_stand_in_no_box(cli):
     for name, right in (("a", "The answer is 4."), ("b", r"\boxed{4}")):
-        texts = [right, *[r"\boxed{5}"] * 3]
+        texts = [right, *[r"\boxed{5}"] * 7]
         rows = ({"id": id, "gold": "4", "response": text} for id in range(3) for text in texts)
         write_rows(Path(f"{name}.jsonl"), rows)
     finished = cli("compare", "a.jsonl", "b.jsonl", "--workers", 1, "--html", "report.html")

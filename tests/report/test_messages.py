@@ -1,7 +1,7 @@
 import pytest
 
 from passk_eval.notices import Notice
-from passk_eval.report.messages import messages
+from passk_eval.report.names import messages
 
 LABELS = ["x/a.csv", "x/b.csv", "x/c.csv"]
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from passk_eval.report.html.passages import answer, excerpt, size_of
+from passk_eval.report.passages import answer, excerpt, opening, size_of
 
 BITS = [
     *("$", "$$", r"\(", r"\)", r"\[", r"\]", "{", "}", "^", "_", "&", "%", "\n", " ", "x", "12"),
@@ -68,3 +68,16 @@ def test_a_passage_is_the_text_s_two_ends_within_its_room_and_inert(text, room):
         plain = str(markup).replace("<wbr>", "").replace("<br>", "")
         for element in ElementTree.fromstring(f"<math>{plain}</math>").iter():
             assert element.tag.startswith("m") and not {"href", "style"} & set(element.keys())
+
+
+@pytest.mark.parametrize("gold", [r"10,\!080", "10{,}000", "52_8", r"50\%", "x^n", r"$\frac12$"])
+def test_a_gold_is_typeset(gold):
+    assert not "".join(piece.text for piece in answer(gold, 1000, 200) if not piece.mathml)
+
+
+@pytest.mark.parametrize("room", [100, 300, 3000])
+def test_a_preview_never_cuts_into_a_formula(room):
+    text = r"Find the value of $\frac{x + 1}{x - 1} + \sqrt{x^2 + 1}$ if $x = \frac{3}{4}$."
+    for longest in range(1, len(text)):
+        shown = opening(text, room, longest)
+        assert shown and "\\" not in "".join(piece.text for piece in shown if not piece.mathml)

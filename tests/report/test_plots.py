@@ -11,9 +11,10 @@ import pytest
 from passk_eval.api.compare import compare
 from passk_eval.api.score import score
 from passk_eval.errors import MissingExtra, PasskError
-from passk_eval.report import plots
-from passk_eval.report.axes import k_ticks
-from passk_eval.report.plots import check_plot, write_plot
+from passk_eval.report import saving
+from passk_eval.report.charts import k_ticks
+from passk_eval.report.plots import write_plot
+from passk_eval.report.saving import check_file
 
 pytest.importorskip("matplotlib")
 
@@ -115,19 +116,19 @@ def test_hostile_names_one_sample_and_many_sources_are_drawn_without_complaint()
 def test_a_bad_path_is_refused_beforehand(path, message):
     Path("file").touch()
     with pytest.raises(PasskError, match=message):
-        check_plot(path)
+        check_file("--plot", path)
 
 
 def test_without_matplotlib_the_extra_is_named(monkeypatch):
-    monkeypatch.setattr(plots, "find_spec", lambda name: None)
+    monkeypatch.setattr(saving, "find_spec", lambda name: None)
     with pytest.raises(MissingExtra, match="plot"):
-        check_plot("f.png")
+        check_file("--plot", "f.png")
 
 
 def test_checking_and_the_html_report_do_not_load_matplotlib():
     script = (
-        "import sys, passk_eval.report.html, passk_eval.report.plots as p;"
-        "p.check_plot('f.png'); sys.exit('matplotlib' in sys.modules)"
+        "import sys, passk_eval.report.html, passk_eval.report.saving as p;"
+        "p.check_file('--plot', 'f.png'); sys.exit('matplotlib' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 

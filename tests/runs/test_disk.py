@@ -3,7 +3,7 @@ import pytest
 from passk_eval.errors import PasskError
 from passk_eval.runs.disk import replacing
 from passk_eval.runs.run import folder_name
-from passk_eval.runs.samples import StoredSample, is_intact, read_part, write_part
+from passk_eval.runs.samples import StoredSample, is_intact, new_part, part_path, read_part
 
 
 def test_a_write_that_finds_the_disk_full_leaves_the_old_file(tmp_path):
@@ -19,7 +19,9 @@ def test_a_write_that_finds_the_disk_full_leaves_the_old_file(tmp_path):
 def test_any_text_can_be_stored(tmp_path):
     texts = ["", "\0\x1b[31m", "π🙂", "half \ud83d a pair"]
     samples = [StoredSample(0, i, "p", text, "stop", 1, i) for i, text in enumerate(texts)]
-    part = write_part(tmp_path, samples)
+    part, content = new_part(samples, 0, [])
+    with replacing(part_path(tmp_path, part.name)) as file:
+        file.write(content)
     assert is_intact(tmp_path, part.name)
     assert [s.response for s in read_part(tmp_path, part.name)] == [*texts[:3], "half ? a pair"]
 

@@ -1,5 +1,5 @@
+import errno
 import fcntl
-import json
 import os
 import signal
 import subprocess
@@ -13,11 +13,10 @@ from passk_eval.runs import lock
 from passk_eval.runs.lock import WriterLock
 
 HOLD = """
-import fcntl, pathlib, socket, sys
+import pathlib, socket, sys
 from passk_eval.runs import lock
 if sys.argv[2] == "elsewhere":
-    # A machine whose file locks do not reach this one.
-    socket.gethostname, fcntl.flock = lambda: "node7", lambda *_: None
+    socket.gethostname = lambda: "node7"
 lock.HEARTBEAT_SECONDS, lock.LAPSE_SECONDS = 0.05, 1.0
 with lock.WriterLock(pathlib.Path(sys.argv[1])) as held:
     print(flush=True)
@@ -76,14 +75,28 @@ def test_a_writer_that_was_replaced_stops_and_leaves_the_new_lock_alone(tmp_path
         ours.check()
 
 
-def test_a_writer_of_the_first_release_is_kept_out_and_keeps_us_out(tmp_path):
-    path = tmp_path / "writer.lock"
-    with WriterLock(tmp_path), path.open() as theirs, pytest.raises(BlockingIOError):
-        fcntl.flock(theirs, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    path.write_text(json.dumps({"host": "node7", "pid": 4, "machine": "other", "token": "t"}))
-    with pytest.raises(PasskError, match="process 4 on node7"):
-        WriterLock(tmp_path).__enter__()
-    for age in (3600, -3600):
-        os.utime(path, (time.time() - age,) * 2)
-        with WriterLock(tmp_path):
-            assert json.loads(path.read_text())["pid"] == os.getpid()
+def test_a_file_lock_that_a_dead_node_still_holds_blocks_nobody(tmp_path):
+    with (tmp_path / "writer.lock").open("w") as stuck:
+        fcntl.flock(stuck, fcntl.LOCK_EX)
+        with WriterLock(tmp_path) as ours:
+            ours.check()
+
+
+def test_a_passing_read_error_does_not_cost_the_lock(tmp_path, monkeypatch):
+    def hiccup(*_, **__):
+        raise OSError(errno.ESTALE, "Stale file handle")
+
+    with WriterLock(tmp_path) as ours:
+        with monkeypatch.context() as during:
+            during.setattr(os, "open", hiccup)
+            assert ours.holder() == "another process"
+            ours.check()
+        assert str(os.getpid()) in ours.holder()
+
+
+def test_a_lease_that_is_gone_stops_its_writer(tmp_path, writer):
+    with WriterLock(tmp_path) as ours, pytest.raises(PasskError, match="lost its lock"):
+        (tmp_path / "writer.lease").unlink()
+        for _ in range(500):
+            time.sleep(0.02)
+            ours.check()

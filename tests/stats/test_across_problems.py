@@ -2,10 +2,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from passk_eval.stats.across_problems import across_problems_test, score_interval
-from passk_eval.stats.band import k_grid, pass_curves, simultaneous_band
+from passk_eval.stats.across_problems import (
+    across_problems_test,
+    k_grid,
+    pass_curves,
+    score_interval,
+    simultaneous_band,
+)
 from passk_eval.stats.counts import CANNOT_TELL, Counts, Paired
-from passk_eval.stats.simulation import simulate_run
+from passk_eval.stats.power import simulate_run
 
 
 def random_pair(problems, seed):

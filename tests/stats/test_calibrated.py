@@ -9,12 +9,10 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 from passk_eval.evaluation import StopRule
-from passk_eval.stats.calibrated import calibrated_test
+from passk_eval.stats.calibrated import calibrated_test, normal_test, permutation_test
 from passk_eval.stats.counts import Counts, Paired, mean_difference
 from passk_eval.stats.estimators import miss_at_k
-from passk_eval.stats.normal import normal_test
-from passk_eval.stats.permutation import permutation_test
-from passk_eval.stats.simulation import simulate_run
+from passk_eval.stats.power import simulate_run
 
 
 def paired(problems):

@@ -7,10 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from passk_eval.stats.band import k_grid, pass_curves
-from passk_eval.stats.counts import Counts
+from passk_eval.stats.across_problems import k_grid, pass_curves
+from passk_eval.stats.counts import Counts, holm
 from passk_eval.stats.estimators import miss_at_k, pass_all_k, pass_at_k
-from passk_eval.stats.holm import holm
 from passk_eval.stats.majority import majority_at_k
 
 

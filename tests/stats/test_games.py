@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from passk_eval.stats import betting
-from passk_eval.stats.games import UNKNOWN, Match, Rules, Series
+from passk_eval.stats.games import NO, SKIP, UNKNOWN, YES, Match, Rules, Series, game_end
 
 
 def rules(k, weights=(1,), **more):
@@ -92,15 +92,23 @@ def test_the_chance_of_ever_passing_at_the_threshold_is_within_half_alpha(win, l
 def test_the_standing_does_not_depend_on_the_order_in_which_samples_become_known(budget, guard):
     checks = [rules(8, [1, 1, 2], too_small=0.03), rules(1, [1, 1, 2], threshold=guard, seed=1)]
     tapes = random_tapes([[0.02, 0.1, 0.5], [0.1, 0.2, 0.5]], 4000, 2)
-    at_once = Match(checks, budget)
+    at_once = Match([Series(each) for each in checks], budget)
     assert at_once.play_on(reader(tapes))
     assert at_once.samples <= budget
     for seed in range(3):
         whole = np.array([[list(tape) for tape in side] for side in tapes], np.uint8)
         known_from = np.arange(4000) + np.random.default_rng(seed).integers(0, 99, whole.shape)
-        match, clock = Match(checks, budget), 0
+        match, clock = Match([Series(each) for each in checks], budget), 0
         while not match.standing.ending:
             clock += 7 + 30 * seed
             known = np.where(known_from < clock, whole, UNKNOWN).astype(np.uint8)
             match.play_on(reader([[tape.tobytes() for tape in side] for side in known]))
         assert match.standing == at_once.standing
+
+
+def test_a_game_that_skips_samples_is_the_game_on_the_others():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        tape = rng.choice([NO, YES, SKIP], 80, p=[0.55, 0.05, 0.4]).astype(np.uint8)
+        kept = np.flatnonzero(tape != SKIP)
+        assert game_end(tape.tobytes(), 0, 8) == kept[game_end(tape[kept].tobytes(), 0, 8) - 1] + 1

@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 
 from passk_eval.evaluation import StopRule
-from passk_eval.stats.counts import Counts
+from passk_eval.stats.calibrated import variances
+from passk_eval.stats.counts import Counts, follows_rule, stopping_point
 from passk_eval.stats.distributions import stopped
-from passk_eval.stats.normal import variances
-from passk_eval.stats.simulation import simulate_run
-from passk_eval.stats.stopping import follows_rule, stopping_point
+from passk_eval.stats.power import simulate_run
 
 N = 8
 PATHS = np.array(list(product([False, True], repeat=N)))

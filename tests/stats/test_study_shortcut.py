@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from benchmarks.calibration.screen import surely_inconclusive
-from passk_eval.analysis.method import Method
+from passk_eval.criteria import Method
 from passk_eval.stats.counts import Paired
-from passk_eval.stats.simulation import shifted, simulate_run
+from passk_eval.stats.power import shifted, simulate_run
 from passk_eval.stats.subsample import subsample_draws, subsample_test
 
 

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from passk_eval.errors import PasskError
-from passk_eval.tables import delimited, encoding, json_stream, limits
+from passk_eval.tables import delimited, encoding, limits
 from passk_eval.tables.rows import read_rows
 
 
@@ -18,7 +18,7 @@ def refused(path, content, message):
 
 
 def test_a_long_record(tmp_path, monkeypatch):
-    monkeypatch.setattr(json_stream, "MAX_RECORD", 1_000_000)
+    monkeypatch.setattr(limits, "MAX_RECORD", 1_000_000)
     monkeypatch.setattr(delimited, "MAX_CSV_ROW", 1_000_000)
     message = "line 2: this record is longer than the limit of 1,000,000"
     refused(tmp_path / "a", '{"id": 1}\n{"id": "' + "x" * 2_000_000 + '"}', message)
@@ -40,7 +40,7 @@ def test_nesting_at_the_limit_is_read(tmp_path):
 
 
 def test_a_record_of_countless_items(tmp_path, monkeypatch):
-    monkeypatch.setattr(json_stream, "MAX_RECORD_ITEMS", 100_000)
+    monkeypatch.setattr(limits, "MAX_RECORD_ITEMS", 100_000)
     refused(tmp_path / "a", '{"id": [' + "[]," * 500_000, "more items than the limit")
 
 
@@ -62,7 +62,7 @@ def test_parquet_that_repeats_one_huge_value(tmp_path, monkeypatch):
 
 
 def test_a_small_file_that_is_not(tmp_path, monkeypatch):
-    monkeypatch.setattr(encoding, "MAX_SMALL_FILE", 10)
+    monkeypatch.setattr(limits, "MAX_SMALL_FILE", 10)
     (tmp_path / "a").write_text("x" * 11)
     with pytest.raises(PasskError, match="limit of 10 characters"):
         encoding.read_text(tmp_path / "a")

@@ -13,9 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from passk_eval.errors import PasskError
-from passk_eval.tables import binary
 from passk_eval.tables.cells import as_text
-from passk_eval.tables.encoding import read_text
+from passk_eval.tables.encoding import CHUNK, read_text
 from passk_eval.tables.rows import read_rows
 
 CSV = 'id,problem,gold\n1,"Café, then\n\ntea",025\n2,Two,"1,000"\n'
@@ -106,7 +105,7 @@ def test_any_encoding_but_utf_8_is_named(save, caplog, text, encoding, name):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-@pytest.mark.parametrize("before", [binary.CHUNK - 1, 3 * binary.CHUNK + 250_000])
+@pytest.mark.parametrize("before", [CHUNK - 1, 3 * CHUNK + 250_000])
 def test_the_first_accent_may_come_late_or_between_chunks(save, encoding, before):
     text = "x" * before + "é, s'il vous plaît"
     assert read_text(save(text.encode(encoding))) == text
@@ -148,7 +147,7 @@ def test_parquet_gzipped_or_not(save, tmp_path):
 
 @pytest.mark.parametrize("chunk", [1, 2, 7, 1 << 18])
 def test_places_count_physical_lines_wherever_chunks_end(save, monkeypatch, chunk):
-    monkeypatch.setattr(binary, "CHUNK", chunk)
+    monkeypatch.setattr("passk_eval.tables.encoding.CHUNK", chunk)
     path = save("Title\r\n\r\n" + CSV.replace("\n2", "\n\n\n2").replace("\n", "\r\n"), "a.csv")
     assert [row.place for row in read_rows(path)] == [f"{path}, line 4", f"{path}, line 9"]
     assert cells(path) == ROWS
@@ -159,7 +158,7 @@ def test_places_count_physical_lines_wherever_chunks_end(save, monkeypatch, chun
 
 @pytest.mark.parametrize("chunk", [50, 1 << 18])
 def test_rows_and_places_do_not_depend_on_where_blocks_end(save, monkeypatch, chunk):
-    monkeypatch.setattr(binary, "CHUNK", chunk)
+    monkeypatch.setattr("passk_eval.tables.encoding.CHUNK", chunk)
     rows = [{"id": str(i), "gold": "a\nb" if i % 700 else "c"} for i in range(3000)]
     ragged = [row | {"note": ""} if i % 999 == 1 else row for i, row in enumerate(rows)]
     for text, expected, last in [

@@ -3,14 +3,29 @@
 import json
 import re
 from collections.abc import Callable, Mapping
+from functools import cache, lru_cache
+from pathlib import Path
 from typing import Literal
 
-from passk_eval.grading.ifeval.counting import count_capital_words, count_sentences, count_words
-from passk_eval.grading.ifeval.language import is_written_in
+from langdetect.detector_factory import PROFILES_DIRECTORY, DetectorFactory
+from langdetect.lang_detect_exception import LangDetectException
 
 Relation = Literal["at least", "less than"]
 
 _POSTSCRIPTS = {"P.S.": r"p\.\s?s\.", "P.P.S": r"p\.\s?p\.\s?s"}
+
+_WORD = re.compile(r"\w+")
+_TOKEN_BREAK = re.compile(r"""[\s;@#$%&?!*()\[\]{}<>"“”‘’«»`]+|[,:](?!\d)|--|\.{2,}""")
+_CLITIC = re.compile(r"(?i)(?<=\w)(?=(?:n't|'(?:s|m|d|ll|re|ve))\W*$)")
+_CLOSERS = "\"')]}”’*"
+_OPENERS = "\"'([{“‘*"
+_ABBREVIATIONS = frozenset(
+    "mr mrs ms dr prof st jr sr vs inc corp co ltd gen col lt sen rep ft ave "  # noqa: SIM905
+    "jan feb aug sept oct nov dec".split()
+)
+_DOTTED = re.compile(r"(?:[a-z]{1,2}\.)+[a-z]")
+
+_ENOUGH = 20_000  # The detector reads 10,000 characters, but cleans all that it is given.
 
 
 def _holds(count: int, relation: Relation, bound: int) -> bool:
@@ -166,3 +181,63 @@ CHECKS: Mapping[str, Callable[..., bool]] = {
     "change_case:english_lowercase": _is_lowercase_english,
     "punctuation:no_comma": _has_no_comma,
 }
+
+
+def count_words(text: str) -> int:
+    return len(_WORD.findall(text))
+
+
+def count_capital_words(text: str) -> int:
+    """A hyphenated word is one word; a contraction is two, as in the Penn Treebank."""
+    tokens = (part for token in _TOKEN_BREAK.split(text) for part in _CLITIC.split(token[:100]))
+    return sum(token.isupper() for token in tokens)
+
+
+def count_sentences(text: str) -> int:
+    words = text.split()
+    return bool(words) + sum(map(_ends_sentence, words, words[1:]))
+
+
+def _ends_sentence(word: str, following: str) -> bool:
+    word = word.removesuffix('",').rstrip(_CLOSERS)
+    if word.endswith(("?", "!")):
+        return True
+    if not word.endswith(".") or word.endswith(".."):
+        return False
+    stem = word[:-1].lstrip(_OPENERS).casefold()
+    if stem in _ABBREVIATIONS or _DOTTED.fullmatch(stem):
+        return False
+    if len(stem) == 1 and stem.isalpha():  # An initial.
+        return not following[0].isalpha()
+    if stem.isdigit():
+        return not following[0].islower()
+    return True
+
+
+@cache
+def _factory() -> DetectorFactory:
+    # The detector samples n-grams at random. Fix its seed, and the order of its languages.
+    factory = DetectorFactory()
+    profiles = sorted(Path(PROFILES_DIRECTORY).iterdir())
+    factory.load_json_profile([path.read_text(encoding="utf-8") for path in profiles])
+    factory.set_seed(0)
+    return factory
+
+
+def is_known(code: str) -> bool:
+    return code in {name.partition("-")[0] for name in _factory().get_lang_list()}
+
+
+def is_written_in(text: str, code: str) -> bool:
+    """A text without letters is in no language."""
+    return _detect(text[:_ENOUGH]) == code
+
+
+@lru_cache(maxsize=64)
+def _detect(text: str) -> str | None:
+    detector = _factory().create()
+    detector.append(text)
+    try:
+        return str(detector.detect()).partition("-")[0]
+    except LangDetectException:
+        return None

@@ -1,9 +1,11 @@
 """Starts a command inside bubblewrap, with the system's programs and this Python to read."""
 
+import errno
 import json
 import os
 import platform
 import shutil
+import struct
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
@@ -12,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from passk_eval.errors import PasskError
-from passk_eval.grading.sandbox.syscalls import MACHINES, seccomp_filter
 
 SCRATCH = "/scratch"
 WRITABLE = (SCRATCH, "/tmp", "/dev/shm")
@@ -20,12 +21,71 @@ NOBODY = 65534
 _PROGRAM_FOLDERS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec")
 _SYSTEM = ("/usr/share/zoneinfo", "/etc/ld.so.cache", "/etc/alternatives")
 
+_CONTAINER = (
+    "Docker needs `--security-opt seccomp=unconfined --security-opt apparmor=unconfined "
+    "--security-opt systempaths=unconfined`, and Podman `--security-opt unmask=ALL`."
+)
+_APPARMOR = "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`"
+_REMEDIES = {
+    "PATH": "Install bubblewrap: `sudo apt-get install bubblewrap`.",
+    "mount proc": f"Parts of /proc are masked here, as in a container. {_CONTAINER}",
+    "become nobody": (
+        "Ubuntu's AppArmor profile for bwrap forbids that. Run as a user other than root, or "
+        f"unload the profile bwrap-userns-restrict and run {_APPARMOR}."
+    ),
+    "may not read": "Let others read that folder, or run as a user other than root.",
+    "made for": "Grade on another machine.",
+    "Unknown option": "Upgrade bubblewrap to 0.5 or later.",
+}
+_USUAL_REMEDY = f"It needs user namespaces: on Ubuntu, run {_APPARMOR}. {_CONTAINER}"
+
+_MACHINES = ("x86_64", "aarch64")
+_AUDIT_ARCH = (0xC000003E, 0xC00000B7)
+# System calls through which one job could reach the next, or the kernel, by their numbers on the
+# two machines.
+_REFUSED = {
+    "socket": (41, 198),
+    # These outlive a process, or hold memory that no limit counts.
+    "shmget": (29, 194),
+    "semget": (64, 190),
+    "msgget": (68, 186),
+    "mq_open": (240, 180),
+    "add_key": (248, 217),
+    "request_key": (249, 218),
+    "keyctl": (250, 219),
+    "memfd_create": (319, 279),
+    "memfd_secret": (447, 447),
+    # These could slow the warden down, and every later job with it.
+    "setpriority": (141, 140),
+    "ioprio_set": (251, 30),
+    "sched_setparam": (142, 118),
+    "sched_setscheduler": (144, 119),
+    "sched_setaffinity": (203, 122),
+    "sched_setattr": (314, 274),
+    # No program under test needs these.
+    "ptrace": (101, 117),
+    "unshare": (272, 97),
+    "setns": (308, 268),
+    "bpf": (321, 280),
+    "perf_event_open": (298, 241),
+    "userfaultfd": (323, 282),
+    "io_uring_setup": (425, 425),
+}
+_PRLIMIT, _CLONE, _CLONE3 = (302, 261), (56, 220), 435
+_CLONE_NEWUSER, _X32_CALL = 0x10000000, 0x40000000
+
+_LOAD, _IF_EQUAL, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x45, 0x06
+_NUMBER, _ARCH, _FIRST_ARGUMENT = 0, 4, 16
+_ALLOW = (_RETURN, 0, 0, 0x7FFF0000)
+_REFUSE = (_RETURN, 0, 0, 0x50000 | errno.EPERM)
+_ABSENT = (_RETURN, 0, 0, 0x50000 | errno.ENOSYS)
+
 
 def cannot_start(cause: str) -> PasskError:
+    remedy = next((text for sign, text in _REMEDIES.items() if sign in cause), _USUAL_REMEDY)
     return PasskError(
-        f"Grading runs a model's code, and the sandbox for it cannot start: {cause}. Install "
-        "bubblewrap (`sudo apt-get install bubblewrap`), and allow user namespaces as docs/code.md "
-        "describes. Inside a container that you can afford to lose, --no-sandbox runs without it."
+        f"Grading runs a model's code, and the sandbox for it cannot start: {cause}. {remedy} "
+        "Inside a container that you can afford to lose, --no-sandbox runs without it."
     )
 
 
@@ -46,8 +106,8 @@ def start(
     program, machine = shutil.which("bwrap"), platform.machine()
     if program is None:
         raise cannot_start("bwrap is not on the PATH")
-    if machine not in MACHINES:
-        raise cannot_start(f"it is made for {' and '.join(MACHINES)}, not {machine}")
+    if machine not in _MACHINES:
+        raise cannot_start(f"it is made for {' and '.join(_MACHINES)}, not {machine}")
     arguments = [program, "--unshare-all", "--unshare-user", "--hostname", "sandbox", "--as-pid-1"]
     arguments += ["--die-with-parent", "--new-session", "--cap-drop", "ALL"]
     arguments += ["--proc", "/proc", "--dev", "/dev", "--chdir", SCRATCH]
@@ -65,7 +125,7 @@ def start(
             for descriptor, mode in zip(os.pipe(), ("rb", "wb"), strict=True)
         ]
         their_filter, our_filter, our_facts, their_facts, their_gate, _ = ends
-        our_filter.write(seccomp_filter(machine))
+        our_filter.write(_seccomp_filter(machine))
         our_filter.close()
         passed = {"--seccomp": their_filter} if filtered else {}
         if is_root():
@@ -76,7 +136,8 @@ def start(
         process = subprocess.Popen([*arguments, *command], pass_fds=descriptors, **popen)
         their_facts.close()
         # bubblewrap maps one user alone. It waits for these maps until the gate is closed.
-        if facts := our_facts.read():
+        facts = our_facts.read()
+        if facts:
             for name in ("uid_map", "gid_map"):
                 table = Path(f"/proc/{json.loads(facts)['child-pid']}/{name}")
                 try:
@@ -93,3 +154,20 @@ def _installed() -> Iterator[Path]:
         yield from (Path(prefix, name) for name in _PROGRAM_FOLDERS)
     yield from map(Path, (*_SYSTEM, *package_folders()))
     yield Path(__file__).resolve().parents[2]
+
+
+def _seccomp_filter(machine: str) -> bytes:
+    """Classic BPF. A step is (operation, steps to skip if true, steps to skip if false, value)."""
+    column = _MACHINES.index(machine)
+    steps = [(_LOAD, 0, 0, _ARCH), (_IF_EQUAL, 1, 0, _AUDIT_ARCH[column]), _REFUSE]
+    steps += [(_LOAD, 0, 0, _NUMBER), (_IF_ANY_BIT, 0, 1, _X32_CALL), _REFUSE]
+    for numbers in _REFUSED.values():
+        steps += [(_IF_EQUAL, 0, 1, numbers[column]), _REFUSE]
+    # A filter cannot read the flags of clone3, and the C library falls back on clone.
+    steps += [(_IF_EQUAL, 0, 1, _CLONE3), _ABSENT]
+    steps += [(_IF_EQUAL, 0, 4, _CLONE[column]), (_LOAD, 0, 0, _FIRST_ARGUMENT)]
+    steps += [(_IF_ANY_BIT, 0, 1, _CLONE_NEWUSER), _REFUSE, _ALLOW]
+    # A process may change its own limits, as process 0, and nobody else's.
+    steps += [(_IF_EQUAL, 0, 3, _PRLIMIT[column]), (_LOAD, 0, 0, _FIRST_ARGUMENT)]
+    steps += [(_IF_EQUAL, 1, 0, 0), _REFUSE, _ALLOW]
+    return b"".join(struct.pack("HBBI", *step) for step in steps)

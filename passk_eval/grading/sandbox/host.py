@@ -109,8 +109,8 @@ class Sandbox:
 
     def close(self) -> None:
         """The warden ends all that it has started once its input is closed."""
-        if process := self._process:
-            self._process = None
+        process, self._process = self._process, None
+        if process:
             with contextlib.suppress(BrokenPipeError), process:
                 pass
 

@@ -46,9 +46,12 @@ def serve(
     """`maker(*arguments)` gives the function that does a job. Without `writable`, no sandbox."""
     if user is not None:
         folders = list(filter(os.path.isdir, sys.path))
-        os.setgroups([])
-        os.setgid(user)
-        os.setuid(user)
+        try:
+            os.setgroups([])
+            os.setgid(user)
+            os.setuid(user)
+        except OSError as error:
+            sys.exit(f"root cannot become nobody in it ({error.strerror})")
         for folder in folders:
             if not os.access(folder, os.R_OK | os.X_OK):
                 sys.exit(f"root's sandbox runs as nobody, who may not read {folder}")
@@ -69,7 +72,9 @@ def serve(
         work = getattr(importlib.import_module(module), name)(*arguments)
         os.dup2(null, 2)
         warden = _Warden(requests, replies, memory, writable)
+        gc.collect()
         gc.freeze()
+        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)  # Each fork pays for what is resident.
         warden.send(END, b"ready 0 0")
         while warden.run_job(work):
             pass
@@ -175,7 +180,8 @@ class _Warden:
                     return "processes"
                 cpu = sum(int(ticks) for fields in processes.values() for ticks in fields[11:15])
                 resident = sum(self._own(int(x[21]) * _PAGE) for x in processes.values())
-                if excess := self._excess(cpu / _TICKS, seconds, resident + self._stored()):
+                excess = self._excess(cpu / _TICKS, seconds, resident + self._stored())
+                if excess:
                     return excess
                 waited += 0 if any(map(_can_run, processes)) else _LOOK_SECONDS
                 if waited > max(_LEAST_WAIT_SECONDS, 2 * seconds):

@@ -14,10 +14,10 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from passk_eval import __version__
 from passk_eval.errors import PasskError
 from passk_eval.models.server.endpoint import KEY_VARIABLE, Endpoint
-from passk_eval.models.server.faults import Fault, Kind, Result, Retrier
+from passk_eval.models.server.faults import NO_CONNECTION, Fault, FaultKind, Retrier, Returned
+from passk_eval.version import VERSION
 
 METRICS = "/metrics"
 """The one route whose reply is text."""
@@ -29,15 +29,15 @@ _LONGEST_REPLY = 64 << 20
 _QUESTION_SECONDS = 15
 _QUESTION_PATIENCE = 3.0
 _KINDS = {
-    408: Kind.TIMED_OUT,
-    409: Kind.BROKEN,
-    429: Kind.BUSY,
-    501: Kind.REFUSED,
-    502: Kind.AWAY,
-    503: Kind.BUSY,
-    504: Kind.TIMED_OUT,
-    524: Kind.TIMED_OUT,
-    529: Kind.BUSY,
+    408: FaultKind.TIMED_OUT,
+    409: FaultKind.BROKEN,
+    429: FaultKind.BUSY,
+    501: FaultKind.REFUSED,
+    502: FaultKind.AWAY,
+    503: FaultKind.BUSY,
+    504: FaultKind.TIMED_OUT,
+    524: FaultKind.TIMED_OUT,
+    529: FaultKind.BUSY,
 }
 
 
@@ -46,7 +46,7 @@ class Client:
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        headers = {"User-Agent": f"passk-eval/{__version__}", "Cache-Control": "no-cache, no-store"}
+        headers = {"User-Agent": f"passk-eval/{VERSION}", "Cache-Control": "no-cache, no-store"}
         if endpoint.authorization:
             headers["Authorization"] = endpoint.authorization
         self._headers = headers
@@ -79,23 +79,25 @@ class Client:
             ) as response:
                 content = await _read(response)
         except aiohttp.ClientSSLError as error:
-            raise Fault(Kind.REFUSED, "no secure connection", scrub(str(error.os_error))) from None
+            raise Fault(
+                FaultKind.REFUSED, "no secure connection", scrub(str(error.os_error))
+            ) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
-            raise Fault(Kind.AWAY, "no connection") from None
+            raise Fault(FaultKind.AWAY, NO_CONNECTION) from None
         except (aiohttp.ClientError, OSError) as error:
             if isinstance(error, TimeoutError):
-                raise Fault(Kind.TIMED_OUT, "time-out", f"no reply in {seconds:g} s") from None
-            raise Fault(Kind.BROKEN, "connection lost") from None
+                raise Fault(FaultKind.TIMED_OUT, "time-out", f"no reply in {seconds:g} s") from None
+            raise Fault(FaultKind.BROKEN, "connection lost") from None
         if response.status != 200:
             raise self._status_fault(response, content)
         try:
             return content if route == METRICS else json.loads(content)
         except (ValueError, RecursionError):
-            raise Fault(Kind.BROKEN, "incomplete reply", "it is not JSON", 200) from None
+            raise Fault(FaultKind.BROKEN, "incomplete reply", "it is not JSON", 200) from None
 
     def _status_fault(self, response: aiohttp.ClientResponse, content: str) -> Fault:
         status = response.status
-        kind = _KINDS.get(status, Kind.BROKEN if status >= 500 else Kind.REFUSED)
+        kind = _KINDS.get(status, FaultKind.BROKEN if status >= 500 else FaultKind.REFUSED)
         # Refusals of a key quote it, often masked in ways that scrubbing would miss.
         detail = "" if status in (401, 403) else error_text(content)
         if 300 <= status < 400:
@@ -108,11 +110,11 @@ Ask = Callable[[str, Any], Awaitable[Any]]
 
 
 def converse(
-    endpoint: Endpoint, patience: float, questions: Callable[[Ask], Awaitable[Result]]
-) -> Result:
+    endpoint: Endpoint, patience: float, questions: Callable[[Ask], Awaitable[Returned]]
+) -> Returned:
     """Put a few quick questions from ordinary code. A server that is not there fails soon."""
 
-    async def run() -> Result:
+    async def run() -> Returned:
         async with Client(endpoint) as client:
 
             async def ask(route: str, body: Any) -> Any:
@@ -123,8 +125,8 @@ def converse(
                         return await client.ask(route, body, seconds)
                     except Fault as fault:
                         late = time.monotonic() - started > _QUESTION_PATIENCE
-                        if fault.status == 200 or (late and fault.kind is not Kind.BUSY):
-                            fault.kind = Kind.REFUSED
+                        if fault.status == 200 or (late and fault.kind is not FaultKind.BUSY):
+                            fault.kind = FaultKind.REFUSED
                         raise
 
                 return await retrier.run(attempt, _QUESTION_SECONDS)
@@ -138,7 +140,7 @@ def converse(
             outcome.set_exception(error)
 
     retrier = Retrier(str(endpoint), patience)
-    outcome: Future[Result] = Future()
+    outcome: Future[Returned] = Future()
     # A notebook already runs a loop in this thread. A daemon, or Ctrl-C would wait for it.
     threading.Thread(target=settle, daemon=True).start()
     try:
@@ -170,15 +172,29 @@ def explain(fault: Fault, endpoint: Endpoint) -> str:
     return f"{fault}. {remedy}"
 
 
+def field(value: Any, *keys: str) -> Any:
+    """`None` where a server's JSON has another shape."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def count(value: Any, most: int) -> int | None:
+    """A whole number from 1 to `most`; a server's word is not taken for anything else."""
+    believable = type(value) in (int, float) and 0 < value <= most and value == int(value)
+    return int(value) if believable else None
+
+
 def error_text(body: str) -> str:
     """The message in an error's body, wherever this kind of server puts it."""
     try:
         value = json.loads(body)
     except (ValueError, RecursionError):
         return "" if body.lstrip().startswith("<") else body
-    while isinstance(value, dict) and (
-        inner := value.get("error") or value.get("message") or value.get("detail")
-    ):
+    while True:
+        inner = field(value, "error") or field(value, "message") or field(value, "detail")
+        if not inner:
+            break
         value = inner
     return value if isinstance(value, str) else json.dumps(value)
 
@@ -199,7 +215,7 @@ async def _read(response: aiohttp.ClientResponse) -> str:
         content += chunk
         if len(content) > _LONGEST_REPLY:
             detail = f"over {_LONGEST_REPLY >> 20} MiB"
-            raise Fault(Kind.REFUSED, "enormous reply", detail, response.status)
+            raise Fault(FaultKind.REFUSED, "enormous reply", detail, response.status)
     return content.decode(errors="replace")
 
 

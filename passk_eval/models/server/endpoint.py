@@ -14,6 +14,7 @@ _OPENAI = "https://api.openai.com"
 _ROUTE = re.compile(r"/(?:(?:chat/)?completions|models)$")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _FRAGMENT = 8
+_SHORTEST_SECRET = 6
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Endpoint:
     secrets: tuple[str, ...] = field(default=(), repr=False)
     key_source: str | None = None
     """Where the credentials came from, for messages."""
+    as_given: str = field(default="", repr=False, compare=False)
 
     def __str__(self) -> str:
         return self.origin + self.path
@@ -37,6 +39,13 @@ class Endpoint:
         """A route with a leading slash lies beside /v1, where servers keep their own."""
         path = self.path.removesuffix("/v1") if route.startswith("/") else self.path + "/"
         return self.origin + path + route + (f"?{self.query}" if self.query else "")
+
+    def hide(self, text: str) -> str:
+        """The text as it is, but for whole secrets. Values such as a query's "1" are none."""
+        for secret in sorted(self.secrets, key=len, reverse=True):
+            if len(secret) >= _SHORTEST_SECRET:
+                text = text.replace(secret, "[hidden]")
+        return re.sub(r"(?<=://)[^/\s:]*:[^/\s]*@", "", text)
 
     def scrub(self, text: str) -> str:
         """One line without any word that holds a secret, or a piece of one."""
@@ -85,6 +94,7 @@ def parse_url(text: str) -> Endpoint:
         _ROUTE.sub("", parts.path.rstrip("/")) or "/v1",
         parts.query,
         secrets=(parts.query, *values),
+        as_given=text,
     )
     if parts.username is None:
         return endpoint
@@ -102,8 +112,8 @@ def parse_url(text: str) -> Endpoint:
 def _spread(values: Sequence[str], count: int, flag: str) -> list[str]:
     if len(values) not in (1, count):
         raise PasskError(
-            f"{flag} is given {len(values)} times, for {count} served "
-            f"model{'s' * (count != 1)}. Give it once, or once for each in their order."
+            f"{flag} is given {len(values)} times. Give it once, or once for each served model "
+            f"({count} here), in their order."
         )
     return list(values) * (count // len(values))
 

@@ -3,21 +3,29 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from passk_eval.errors import PasskError, name_some
-from passk_eval.models.server.client import METRICS, Ask
+from passk_eval.models.server.client import METRICS, Ask, count, field
 from passk_eval.models.server.faults import Fault
-from passk_eval.models.server.reply import count, field
 
 LLAMA_CPP = "llamacpp"
+SGLANG = "sglang"
 _NO_SUCH_ROUTE = (200, 404, 405, 501)
 _NOT_NOW = (429, 500, 502, 503, 504)
-# These two tell the path of their weights here, and not in their list of models.
-_PATH_ROUTES = {LLAMA_CPP: "/props", "sglang": "/model_info"}
+# Where a server tells more of its weights than its list of models does.
+_WEIGHTS_ROUTES = {LLAMA_CPP: "/props", SGLANG: "/model_info", "vllm": "/weight_info"}
 _ENGINE = re.compile(r'^vllm:num_requests_running\{.*?\bengine="(\d+)"', re.MULTILINE)
 _MOST_CONTEXT = 2**31 - 1
 _MOST_SLOTS = 10_000
+
+
+class Weights(NamedTuple):
+    """What a server reports of its weights: no proof of them, but it shows a swap."""
+
+    path: str | None = None
+    version: str | None = None
+    """Only a server whose weights can be swapped while it runs has one."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,12 +34,16 @@ class Listing:
 
     maker: str = ""
     version: str = ""
-    loaded_from: str | None = None
+    weights: Weights = Weights()  # noqa: RUF009 (a tuple)
     context: int | None = None
     slots: int | None = None
     """How many requests it works on at once."""
     engines: int | None = None
     """How many copies of the model it runs."""
+
+    @property
+    def engine(self) -> str:
+        return " ".join(filter(None, [self.maker, self.version, "server"]))
 
 
 async def read_listing(ask: Ask, name: str) -> Listing:
@@ -62,9 +74,9 @@ async def read_listing(ask: Ask, name: str) -> Listing:
         with suppress(Fault):
             engines = len(set(_ENGINE.findall(await ask(METRICS, None)))) or None
     return Listing(
-        maker=maker if maker in (LLAMA_CPP, "vllm", "sglang") else "",
+        maker=maker if maker in (LLAMA_CPP, "vllm", SGLANG) else "",
         version=re.sub(r"[^ -~]", "", str(version or "")[:40]),
-        loaded_from=await loaded_from(ask, card),
+        weights=await read_weights(ask, card),
         context=count(context, _MOST_CONTEXT),
         slots=count(slots, _MOST_SLOTS),
         engines=engines,
@@ -83,12 +95,15 @@ def model_cards(reply: Any) -> dict[str, dict[str, Any]] | None:
     return named
 
 
-async def loaded_from(ask: Ask, card: dict[str, Any]) -> str | None:
-    """The path that the server reports: no proof of the weights, but it shows a swap."""
-    path = card.get("root")
-    if (route := _PATH_ROUTES.get(str(card.get("owned_by")))) and not card.get("parent"):
-        path = (await _look_up(ask, route, fatal=_NOT_NOW)).get("model_path") or path
-    return str(path) if path else None
+async def read_weights(ask: Ask, card: dict[str, Any], *, had_version: bool = False) -> Weights:
+    maker = str(card.get("owned_by"))
+    # Most vLLM servers lack the route, and a gateway may say so with any error.
+    fatal = () if maker == "vllm" and not had_version else _NOT_NOW
+    told = await _look_up(ask, _WEIGHTS_ROUTES[maker], fatal) if maker in _WEIGHTS_ROUTES else {}
+    path, version = card.get("root"), told.get("weight_version")
+    if not card.get("parent"):  # An adapter has a path of its own.
+        path = told.get("model_path") or path
+    return Weights(str(path) if path else None, None if version is None else str(version))
 
 
 async def _look_up(ask: Ask, route: str, fatal: tuple[int, ...] = ()) -> dict[str, Any]:

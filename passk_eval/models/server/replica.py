@@ -5,19 +5,18 @@ import contextlib
 import logging
 import resource
 import threading
+import time
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any
 
 from passk_eval.errors import PasskError
-from passk_eval.models.engine import Died, Event, Finished, Ready, Request, Sample, Task
-from passk_eval.models.server.client import Client, explain
-from passk_eval.models.server.copies import CopyWatch, try_for_randomness
+from passk_eval.models.engine import Died, Event, Finished, Probed, Ready, Request, Sample, Task
+from passk_eval.models.server.client import Client, explain, field
+from passk_eval.models.server.completion import TOOL_CALL, RequestWriter, ServerReply, read_reply
 from passk_eval.models.server.endpoint import Endpoint
-from passk_eval.models.server.faults import Fault, Kind, Retrier
-from passk_eval.models.server.listing import Listing, loaded_from, model_cards
-from passk_eval.models.server.reply import NO_SAMPLE, Reply, read_reply
-from passk_eval.models.server.request import RequestWriter
+from passk_eval.models.server.faults import Fault, FaultKind, Retrier
+from passk_eval.models.server.listing import Listing, model_cards, read_weights
+from passk_eval.models.server.probe import RandomnessProbe
 from passk_eval.options import Options
 
 log = logging.getLogger(__name__)
@@ -26,11 +25,17 @@ REQUESTS_PER_GPU = 256
 _LISTING_SECONDS = 30
 _SPARE_FILES = 256
 _MOST_ENGINES = 128
-
-
-def default_timeout(max_tokens: int) -> float:
-    """Generous, since a time-out throws away the longest answers' work."""
-    return 120 + max_tokens / 4
+_REFUSAL_SECONDS = 5.0
+_NO_TOOLS = (
+    f"{TOOL_CALL}, which is no answer, and is not stored. Play episodes with tools through "
+    "--runner FILE.py:FUNCTION or -b inspect:TASK (docs/episodes.md). For plain answers, add "
+    "--request-field tool_choice=none, and --fresh."
+)
+_NOT_RANDOM = (
+    "the server gives the same text for different seeds, even at temperature 2, so its samples "
+    "are not independent. Switch off its response cache, fixed seed or greedy decoding, and "
+    "start again with --fresh."
+)
 
 
 class ServerReplica:
@@ -53,19 +58,22 @@ class ServerReplica:
         self._size_is_a_guess = not (options.concurrency or listing.slots)
         self._writer = writer
         self._retrier = Retrier(str(endpoint), options.retry_for)
-        self._copies = CopyWatch(options.temperature > 0 and options.top_k != 1)
+        self._greedy = options.temperature == 0 or options.top_k == 1
+        self._probe = RandomnessProbe()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread: threading.Thread | None = None
         self._may_have_restarted = False
-        self._samples = self._cut_early = self._reported_repeats = 0
-        self._warned: set[str] = set()
+        self._checked = 0.0
+        self._authors: set[str] = set()
+        self._samples = self._reported_repeats = 0
 
     def start(self, post: Callable[[Event], None]) -> None:
         _allow_open_files(self._concurrency + _SPARE_FILES)
         self._waiting: asyncio.Queue[tuple[Task, int]] = asyncio.Queue()
         self._closing = asyncio.Event()
+        self._checking = asyncio.Lock()
         # Nobody has watched the server since the last round.
-        self._may_have_restarted = bool(self._loop and self._listing.loaded_from)
+        self._may_have_restarted = bool(self._loop and any(self._listing.weights))
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._run, args=[post], daemon=True)
         self._thread.start()
@@ -106,8 +114,7 @@ class ServerReplica:
                 asyncio.create_task(self._work(client, post)) for _ in range(self._concurrency)
             ]
             tasks.append(asyncio.create_task(self._await_closing()))
-            engine = filter(None, [self._listing.maker, self._listing.version, "server"])
-            post(Ready(2 * self._concurrency, " ".join(engine)))
+            post(Ready(2 * self._concurrency, self._listing.engine))
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in tasks:
                 task.cancel()
@@ -122,69 +129,125 @@ class ServerReplica:
         while True:
             task, index = await self._waiting.get()
             try:
-                reply = await self._sample(client, task, index)
+                sample = await self._sample(client, task, index)
+                if self._listing.weights.version is not None:
+                    await self._check_not_swapped(client)
+                await self._watch_for_copies(client, task, sample, post)
             except Fault as fault:
-                raise PasskError(f"{task.name}: {explain(fault, self._endpoint)}") from None
+                cause = _NO_TOOLS if fault.name == TOOL_CALL else explain(fault, self._endpoint)
+                raise PasskError(f"{task.name}: {cause}") from None
             except PasskError as error:
                 raise PasskError(f"{task.name}: {error}") from None
             self._samples += 1
             if self._size_is_a_guess and self._is_held_back():
                 _suggest_more_requests(str(self._endpoint), self._concurrency)
-            # A few tokens short is only another way of counting.
-            self._cut_early += reply.finish_reason == "length" and (
-                0 < reply.tokens < task.max_tokens - 4
-            )
-            post(Finished([Sample(task.number, index, *reply)]))
+            post(Finished([sample]))
 
     def _is_held_back(self) -> bool:
         """Work keeps waiting on our side, and the server has never asked for less."""
         long_job = self._samples >= 2 * self._concurrency
         return long_job and not self._waiting.empty() and not self._retrier.retried
 
-    async def _sample(self, client: Client, task: Task, index: int) -> Reply:
-        seconds = self._timeout or default_timeout(task.max_tokens)
-        while True:
-            route, body = self._writer.write(task, index)
-            ask = partial(self._ask, client, route, seconds)
-            try:
-                reply = await ask(body)
-                break
-            except Fault as refusal:
-                if not self._writer.adapt(body, refusal):
-                    raise
-        if self._copies.calls_for_trial(task.number, reply.text):
-            await try_for_randomness(body, ask)
-        return reply
+    async def _sample(self, client: Client, task: Task, index: int) -> Sample:
+        redrawn = False
 
-    async def _ask(self, client: Client, route: str, seconds: float, body: dict[str, Any]) -> Reply:
-        async def attempt(seconds: float) -> Reply:
+        async def attempt(seconds: float) -> ServerReply:
+            nonlocal redrawn
+            asked, began = False, time.monotonic()
             try:
                 if self._may_have_restarted:
                     await self._check_same_model(client)
-                return read_reply(await client.ask(route, body, seconds), self._endpoint.scrub)
+                asked = True
+                return await self._ask(client, task, index, seconds)
             except Fault as fault:
+                # A gateway can give any status for an answer that it has waited for in vain.
+                late = fault.status and time.monotonic() - began > _REFUSAL_SECONDS
+                if asked and (late or not fault.turned_away):
+                    redrawn = True
                 if fault.status == 404 and self._samples:
-                    fault.kind = Kind.AWAY  # A gateway whose server is restarting.
-                if fault.kind in (Kind.AWAY, Kind.BROKEN) and self._listing.loaded_from:
+                    fault.kind = FaultKind.AWAY  # A gateway whose server is restarting.
+                if fault.kind in (FaultKind.AWAY, FaultKind.BROKEN) and any(self._listing.weights):
                     self._may_have_restarted = True
                 raise
 
-        return await self._retrier.run(attempt, seconds)
+        reply = await self._retrier.run(attempt, self._seconds_for(task))
+        return Sample(task.number, index, *reply, redrawn=redrawn)
+
+    async def _ask(self, client: Client, task: Task, index: int, seconds: float) -> ServerReply:
+        while True:
+            route, body = self._writer.write(task, index)
+            try:
+                reply = await client.ask(route, body, seconds)
+                self._check_author(field(reply, "model"))
+                return read_reply(reply, task.max_tokens, self._endpoint.scrub)
+            except Fault as refusal:
+                if not self._writer.adapt(body, refusal):
+                    raise
+
+    def _check_author(self, name: object) -> None:
+        """Replies may all have another name for the model, or add a date to it."""
+        if not name or not isinstance(name, str) or name in self._authors:
+            return
+        self._authors.add(name)
+        others = sorted(x for x in self._authors if self._model.casefold() not in x.casefold())
+        if 0 < len(others) < len(self._authors):
+            raise PasskError(
+                f"some replies come from {self._model}, and some from "
+                f"{self._endpoint.scrub(others[0])[:80]!r}. Switch off the gateway's fallback to "
+                "other models, and start again with --fresh."
+            )
+
+    def _seconds_for(self, task: Task) -> float:
+        """Generous by default, since a time-out throws away the longest answers' work."""
+        return self._timeout or 120 + task.max_tokens / 4
+
+    async def _watch_for_copies(
+        self, client: Client, task: Task, sample: Sample, post: Callable[[Event], None]
+    ) -> None:
+        async def draw_hot(trial: int) -> str:
+            route, body = self._writer.write_hot(task, trial)
+            reply = await client.ask(route, body, self._seconds_for(task))
+            return read_reply(reply, task.max_tokens, self._endpoint.scrub).text
+
+        if self._greedy:
+            return
+        random = await self._probe.watch(task.number, sample.position, sample.text, draw_hot)
+        if random is not None:
+            post(Probed(random))
+        if random is False:
+            raise PasskError(_NOT_RANDOM)
+
+    async def _check_not_swapped(self, client: Client) -> None:
+        """After a reply, so that no sample of other weights is stored. Replies share a check."""
+
+        async def attempt(_: float) -> None:
+            await self._check_same_model(client)
+
+        replied = time.monotonic()
+        async with self._checking:
+            if self._checked <= replied:
+                started = time.monotonic()
+                await self._retrier.run(attempt, _LISTING_SECONDS)
+                self._checked = started
 
     async def _check_same_model(self, client: Client) -> None:
         ask = partial(client.ask, seconds=_LISTING_SECONDS)
         card = (model_cards(await ask("models", None)) or {}).get(self._model)
         if card is None:
-            raise Fault(Kind.AWAY, "model not served", f"{self._model} is no longer listed")
-        if await loaded_from(ask, card) != self._listing.loaded_from:
+            raise Fault(FaultKind.AWAY, "model not served", f"{self._model} is no longer listed")
+        first = self._listing.weights
+        weights = await read_weights(ask, card, had_version=first.version is not None)
+        if weights != first:
+            moved = weights.path != first.path
+            change = "loaded from another path" if moved else "with another version of its weights"
             raise PasskError(
-                f"the server came back with {self._model} loaded from another path. Serve the "
-                "first weights again, or sample these with --fresh."
+                f"the server now has {self._model} {change}. Serve the first weights again, or "
+                "sample these with --fresh."
             )
         self._may_have_restarted = False
 
     def _report(self) -> None:
-        """What has gone wrong since the last report."""
+        """The requests that were sent again, if there are new ones."""
         retried = self._retrier.retried
         if retried.total() > self._reported_repeats:
             self._reported_repeats = retried.total()
@@ -193,27 +256,6 @@ class ServerReplica:
             log.info(
                 "%s gave %s samples. Requests sent again: %s.", self._endpoint, samples, causes
             )
-        if self._retrier.timeouts:
-            self._warn_once(
-                "Requests that timed out were repeated with their seeds. Where a server ignores "
-                "seeds, that favours short answers: raise --request-timeout until none does."
-            )
-        if retried[NO_SAMPLE]:
-            self._warn_once(
-                "Incomplete replies were asked for again with their seeds. Where a server ignores "
-                "seeds and gives up on long answers, that favours short ones."
-            )
-        if self._cut_early:
-            self._warn_once(
-                "The server cut off %s samples before their budget was used up. Raise its own "
-                "token limit or context, or lower --max-tokens.",
-                f"{self._cut_early:,}",
-            )
-
-    def _warn_once(self, message: str, *values: str) -> None:
-        if self._samples and message not in self._warned:
-            self._warned.add(message)
-            log.warning(message, *values)
 
 
 def _default_concurrency(listing: Listing) -> int:
@@ -229,12 +271,8 @@ def _default_concurrency(listing: Listing) -> int:
 def _suggest_more_requests(server: str, concurrency: int) -> None:
     """Once for a server, however many models and rounds it samples."""
     log.info(
-        "%s has %s requests open, and more are waiting here. If it runs on more than %s, raise "
-        "--concurrency to %d for each.",
-        server,
-        f"{concurrency:,}",
-        f"{gpus} GPUs" if (gpus := concurrency // REQUESTS_PER_GPU) > 1 else "one GPU",
-        REQUESTS_PER_GPU,
+        f"{server} has {concurrency:,} requests open, and more are waiting here. If that is under "
+        f"{REQUESTS_PER_GPU} for each of its GPUs, raise --concurrency."
     )
 
 

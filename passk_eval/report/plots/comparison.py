@@ -1,4 +1,4 @@
-"""A comparison's figure: both curves, their difference with its band, and each benchmark."""
+"""The figures of two sides: their curves over k with the band, and their scores by budget."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,10 +10,12 @@ from matplotlib.ticker import MaxNLocator
 
 from passk_eval.analysis.comparison import Comparison
 from passk_eval.analysis.curve import Curve, CurvePoint
-from passk_eval.report.axes import benchmark_curves, overall_curve
-from passk_eval.report.figures import confidence
+from passk_eval.analysis.lengths import Lengths, budget_curve, cut_off_at, overall_mean
+from passk_eval.report.curve import benchmark_curves, overall_curve
+from passk_eval.report.figures import confidence, span
 from passk_eval.report.names import short_names
 from passk_eval.report.plots import style
+from passk_eval.report.text import shortened
 
 _SIDES = {
     "base": {"color": style.GREY, "linestyle": "--", "marker": "s"},
@@ -21,6 +23,7 @@ _SIDES = {
 }
 _SHADES = {"better": style.BLUE, "worse": style.VERMILION}
 _MAIN_HEIGHT, _ROW_HEIGHT = 2.7, 1.7
+_BUDGET_POINTS = 60
 _LONGEST_INSIDE = 20
 """Characters. A wider legend would lie across the curves."""
 
@@ -44,7 +47,7 @@ def comparison_figure(comparison: Comparison) -> Figure:
         )
     left, right = main.subplots(1, 2)
     names = short_names([comparison.base, comparison.candidate])
-    lines, labels = _draw_scores(left, curve, most_ticks=8), list(map(style.shortened, names))
+    lines, labels = _draw_scores(left, curve, most_ticks=8), list(map(shortened, names))
     if max(map(len, labels)) > _LONGEST_INSIDE:
         style.add_legend(figure, list(zip(lines, labels, strict=True)))
     else:
@@ -67,9 +70,11 @@ def _draw_scores(axes: Axes, curve: Curve, most_ticks: int, columns: int = 2) ->
 
 def _mark_verdicts(axes: Axes, curve: Curve) -> None:
     """A small panel has no room for its band, so the ranges that the band decides are shaded."""
-    for span in curve.ranges:
-        if colour := _SHADES.get(span.verdict):
-            axes.axvspan(span.first, span.last, color=colour, alpha=0.15, linewidth=1)
+    for part in curve.ranges:
+        if part.verdict in _SHADES:
+            axes.axvspan(
+                part.first, part.last, color=_SHADES[part.verdict], alpha=0.15, linewidth=1
+            )
 
 
 def _draw_difference(axes: Axes, curve: Curve) -> None:
@@ -78,11 +83,11 @@ def _draw_difference(axes: Axes, curve: Curve) -> None:
     axes.axhline(0, color=style.GREY, linewidth=0.8)
     _shade(axes, points, style.GREY, 0.18)
     entries = {}
-    for span in curve.ranges:
-        if span.verdict in _SHADES:
-            inside = [point for point in points if span.first <= point.k <= span.last]
-            ks = f"{span.first}" + f" to {span.last}" * (span.last > span.first)
-            entries[f"{span.verdict}: k = {ks}"] = _shade(axes, inside, _SHADES[span.verdict], 0.4)
+    for part in curve.ranges:
+        if part.verdict in _SHADES:
+            inside = [point for point in points if part.first <= point.k <= part.last]
+            ks = span(part.first, part.last)
+            entries[f"{part.verdict}: k = {ks}"] = _shade(axes, inside, _SHADES[part.verdict], 0.4)
     marker = "o" if len(points) == 1 else ""
     axes.plot([p.k for p in points], _points(points, "difference"), color=style.INK, marker=marker)
     axes.set_ylabel("candidate − base (points)")
@@ -99,3 +104,31 @@ def _shade(axes: Axes, points: Sequence[CurvePoint], colour: str, alpha: float) 
 
 def _points(points: Sequence[CurvePoint], field: str) -> np.ndarray:
     return 100 * np.array([getattr(point, field) for point in points])
+
+
+def lengths_figure(lengths: Lengths) -> Figure:
+    ks = list(dict.fromkeys(row.k for row in lengths.rows))
+    rows, columns = style.grid_shape(len(ks) + 1, 3)
+    figure = Figure(figsize=(style.WIDTH, 0.6 + 1.9 * rows))
+    *panels, fitting = (figure.add_subplot(rows, columns, i + 1) for i in range(len(ks) + 1))
+    tokens = np.concatenate([each.tokens for side in lengths.sides for each in side])
+    low, high = max(1.0, np.quantile(tokens, 0.005)), max(2, tokens.max())
+    names, legend = short_names([lengths.base, lengths.candidate]), []
+    looks = ({"color": style.GREY, "linestyle": "--"}, {"color": style.BLUE})
+    for side, name, look in zip(lengths.sides, names, looks, strict=True):
+        budgets = np.unique(np.rint(np.geomspace(low, min(high, cut_off_at(side)), _BUDGET_POINTS)))
+        for axes, k in zip(panels, ks, strict=True):
+            axes.plot(budgets, 100 * budget_curve(side, budgets, k, lengths.pool), **look)
+            axes.set_ylabel(f"pass@{k} (%)")
+        over = [overall_mean([x.over(each) for x in side], lengths.pool) for each in budgets]
+        [line] = fitting.plot(budgets, 100 - 100 * np.array(over), **look)
+        legend.append((line, shortened(name)))
+    fitting.set_ylabel("samples that fit (%)")
+    for axes in figure.axes:
+        axes.set_xscale("log", base=2)
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.minorticks_off()
+        axes.set_xlabel(f"budget ({lengths.unit})")
+        axes.set_title(style.title(lengths.rows[-1].benchmark, columns))
+    style.add_legend(figure, legend)
+    return figure

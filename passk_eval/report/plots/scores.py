@@ -1,4 +1,4 @@
-"""A score's figure, a panel for each benchmark: over training steps if it can be, else over k."""
+"""The figures of scores: over k, over training steps, and over a study's seeds."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,15 +11,19 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from passk_eval.analysis.scores import ScoreRow, Scores
-from passk_eval.analysis.selection import AVERAGE, POOLED, counts_of, pooled
-from passk_eval.analysis.steps import FEWEST_TO_DRAW, Trainings, trainings
+from passk_eval.analysis.study import MethodScore, Study
+from passk_eval.analysis.watch import WatchResult
 from passk_eval.evaluation import Evaluation
 from passk_eval.report.figures import confidence
 from passk_eval.report.names import short_names
 from passk_eval.report.plots import style
-from passk_eval.report.plots.panels import panel_grid
 from passk_eval.report.scores import measure_name
-from passk_eval.stats.band import k_grid, pass_curves
+from passk_eval.report.study import benchmarks
+from passk_eval.report.text import shortened
+from passk_eval.report.watch import alarm_level
+from passk_eval.selection import AVERAGE, POOLED, counts_of, pooled
+from passk_eval.stats.across_problems import k_grid, pass_curves
+from passk_eval.steps import FEWEST_TO_DRAW, Trainings, trainings
 
 Legend = dict[str, Any]
 _MOST_MARKERS = 15
@@ -34,7 +38,7 @@ def scores_figure(scores: Scores) -> Figure:
     # Over steps, each measure has panels of its own: on a shared axis, all would look flat.
     metrics = ", ".join(dict.fromkeys(row.metric for row in scores.rows))
     measures = _grouped(scores.rows, measure_name if runs else lambda _: metrics)
-    figure, panels = panel_grid(names, list(measures))
+    figure, panels = style.panel_grid(names, list(measures))
     legend: Legend = {}
     for same, block in zip(measures.values(), panels, strict=True):
         for name, axes in zip(names, block, strict=True):
@@ -66,13 +70,13 @@ def _over_steps(
         estimate, low, high = _figures(list(found.values()))
         axes.fill_between(list(found), low, high, color=look["color"], alpha=0.13, linewidth=0)
         look["markevery"] = 1 if len(found) <= _MOST_MARKERS else []
-        [legend[style.shortened(name)]] = axes.plot(list(found), estimate, linewidth=1.1, **look)
+        [legend[shortened(name)]] = axes.plot(list(found), estimate, linewidth=1.1, **look)
     for index, (name, row) in enumerate(
         zip(short_names([*by_source]), by_source.values(), strict=True)
     ):
         dots = (0, (1, 1.5 + 2 * index))
         level = axes.axhline(100 * row.estimate, color=style.INK, linestyle=dots, linewidth=1.1)
-        legend[style.shortened(name)] = level
+        legend[shortened(name)] = level
     for row in (row for row in rows if row in best):
         [legend["best step"]] = axes.plot(row.step, 100 * row.estimate, "*", color=style.INK, ms=7)
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
@@ -91,7 +95,8 @@ def _over_k(
         look = style.series(index, len(evaluations))
         aside = 2 ** (0.3 * (index + 0.5) / len(evaluations) - 0.15)  # Intervals side by side.
         for dashes, (metric, same) in zip(style.DASHES, metrics.items(), strict=False):
-            if not (own := [row for row in same if row.source == evaluation.label]):
+            own = [row for row in same if row.source == evaluation.label]
+            if not own:
                 continue
             ks = np.array([row.k for row in own])
             estimate, low, high = _figures(own)
@@ -102,7 +107,8 @@ def _over_k(
             [line] = axes.plot(*curve, color=look["color"], linestyle=dashes)
             axes.vlines(ks * aside, low, high, color=look["color"], linewidth=0.8)
             [marker] = axes.plot(ks * aside, estimate, linestyle="", **look)
-            legend[style.shortened(name) + f" {metric}" * (len(metrics) > 1)] = line, marker
+            label = f"{shortened(name)} {metric}" if len(metrics) > 1 else shortened(name)
+            legend[label] = line, marker
     style.set_k_axis(axes, largest, most_ticks)
     return legend
 
@@ -127,3 +133,75 @@ def _grouped(rows: Sequence[ScoreRow], key: Callable[[ScoreRow], str]) -> dict[s
 def _figures(rows: Sequence[ScoreRow]) -> np.ndarray:
     """The estimates, lows and highs, in points."""
     return 100 * np.array([(row.estimate, row.low, row.high) for row in rows]).reshape(-1, 3).T
+
+
+def watch_figure(watch: WatchResult) -> Figure:
+    assert watch.base_measures
+    figure = Figure(figsize=(style.WIDTH, 2.1))
+    *of_measures, of_evidence = figure.subplots(1, len(watch.panels) + 1, sharex=True)
+    rows = sorted(watch.rows, key=lambda row: row.step)
+    steps = [row.step for row in rows]
+    for axes, panel in zip(of_measures, watch.panels, strict=True):
+        scale, unit = (1, "") if panel.field == "tokens" else (100, " (%)")
+        values, lows, highs = scale * np.array([panel.of(row) for row in rows]).T
+        band = axes.vlines(steps, lows, highs, color=style.BLUE, alpha=0.3)
+        (line,) = axes.plot(steps, values, color=style.BLUE, marker="o")
+        base = axes.axhline(
+            scale * panel.of(watch.base_measures)[0], color=style.GREY, linestyle="--"
+        )
+        axes.set_title(panel.name + unit)
+    of_evidence.plot(steps, [row.evidence for row in rows], color=style.BLUE, marker="o")
+    level = of_evidence.axhline(1 / watch.alpha, color=style.VERMILION, linestyle=":")
+    of_evidence.set(title="evidence", yscale="log")
+    of_evidence.yaxis.set_major_formatter("{x:g}")
+    of_evidence.minorticks_off()
+    entries = [
+        (line, "each step"),
+        (band, f"{confidence(watch.alpha)} interval"),
+        (base, "base"),
+        (level, f"alarm level, {alarm_level(watch)}"),
+    ]
+    for axes in figure.axes:
+        axes.set_xlabel("step")
+        axes.xaxis.set_major_locator(MaxNLocator(3, integer=True, min_n_ticks=1))
+    if watch.alarm_step is not None:
+        marks = [
+            x.axvline(watch.alarm_step, color=style.VERMILION, linewidth=0.8) for x in figure.axes
+        ]
+        entries.append((marks[0], f"alarm at step {watch.alarm_step}"))
+    style.add_legend(figure, entries)
+    return figure
+
+
+def study_figure(study: Study) -> Figure:
+    *each, overall = benchmarks(study)
+    names = [overall, *each] if style.has_room(len(each)) else [overall]
+    ks = list(dict.fromkeys(score.k for score in study.scores))
+    figure, panels = style.panel_grid(names, [f"pass@{k}" for k in ks])
+    for k, block in zip(ks, panels, strict=True):
+        for name, axes in zip(names, block, strict=True):
+            _dots(axes, [x for x in study.scores if (x.benchmark, x.k) == (name, k)])
+    count = len(study.methods)
+    legend = [
+        (Line2D([], [], linestyle="", **style.series(index, count)), shortened(method.name))
+        for index, method in enumerate(study.methods)
+    ]
+    if study.unit == "seed":
+        legend.append((Line2D([], [], color=style.INK, linewidth=1.2), "mean of the seeds"))
+    legend.append((Line2D([], [], color=style.GREY, linestyle=":", linewidth=0.9), "baseline"))
+    style.add_legend(figure, legend)
+    return figure
+
+
+def _dots(axes: Axes, scores: Sequence[MethodScore]) -> None:
+    axes.axhline(100 * scores[0].mean, color=style.GREY, linestyle=":", linewidth=0.9)
+    for place, score in enumerate(scores):
+        aside = 0.55 * ((np.arange(score.seeds) + 0.5) / score.seeds - 0.5)
+        look = style.series(place, len(scores))
+        axes.plot(place + aside, 100 * np.array(score.values), linestyle="", alpha=0.85, **look)
+        if score.seeds > 1:
+            axes.hlines(100 * score.mean, place - 0.36, place + 0.36, style.INK, linewidth=1.2)
+    axes.set_xlim(-0.6, len(scores) - 0.4)
+    axes.set_xticks([])
+    axes.margins(y=0.12)
+    axes.ticklabel_format(axis="y", useOffset=False)

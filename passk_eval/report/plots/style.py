@@ -11,10 +11,11 @@ import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from passk_eval.analysis.selection import AVERAGE, POOLED
 from passk_eval.evaluation import UNNAMED_BENCHMARK
-from passk_eval.report.axes import k_ticks
-from passk_eval.report.text import one_line
+from passk_eval.report.charts import k_ticks
+from passk_eval.report.saving import FIGURE_CREATOR
+from passk_eval.report.text import shortened
+from passk_eval.selection import AVERAGE, POOLED
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,11 @@ _SETTINGS = {
     "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
     "svg.hashsalt": "passk-eval",
 }
-_UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_METADATA: dict[str, Any] = {
+    "png": {"Software": FIGURE_CREATOR},
+    "svg": {"Creator": FIGURE_CREATOR, "Date": None},
+    "pdf": {"Creator": FIGURE_CREATOR, "CreationDate": None},
+}
 _TITLES = {AVERAGE: "Average", POOLED: "All problems", UNNAMED_BENCHMARK: "All problems"}
 
 
@@ -75,7 +80,7 @@ def paper_style() -> Iterator[None]:
 def rendered(figure: Figure, format: str) -> bytes:
     """The same result gives the same bytes."""
     content = io.BytesIO()
-    figure.savefig(content, format=format, metadata=_UNDATED.get(format))
+    figure.savefig(content, format=format, metadata=_METADATA[format])
     return content.getvalue()
 
 
@@ -112,15 +117,32 @@ def has_room(benchmarks: int) -> bool:
     return benchmarks <= _MOST_PANELS
 
 
-def shortened(name: str, most: int = 36) -> str:
-    name = one_line(name)
-    return name if len(name) <= most else f"{name[: most // 3]}…{name[most // 3 + 1 - most :]}"
-
-
 def grid_shape(panels: int, most_columns: int) -> tuple[int, int]:
     """Rows and columns, with the last row as full as it can be."""
     rows = -(-panels // most_columns)
     return rows, -(-panels // rows)
+
+
+def panel_grid(
+    benchmarks: Sequence[str], measures: Sequence[str]
+) -> tuple[Figure, list[list[Axes]]]:
+    """By measure and benchmark. Each measure starts a row, unless it has just one panel."""
+    lone = len(benchmarks) == 1
+    count = len(measures) if lone else len(benchmarks)
+    rows, columns = grid_shape(count, 3 if count in (5, 6) else 4)
+    stride = 1 if lone else rows * columns
+    rows *= 1 if lone else len(measures)
+    height = 0.4 + (1.9 if rows < 3 else 1.55) * rows
+    figure = Figure(figsize=(WIDTH * 0.6, 2.8) if columns == 1 else (WIDTH, height))
+    panels: list[list[Axes]] = []
+    for block, measure in enumerate(measures):
+        panels.append([])
+        for index, name in enumerate(benchmarks):
+            axes = figure.add_subplot(rows, columns, block * stride + index + 1)
+            axes.set_title(title(name, columns))
+            axes.set_ylabel("" if index % columns else f"{measure} (%)")
+            panels[-1].append(axes)
+    return figure, panels
 
 
 def add_legend(figure: Figure, entries: Sequence[tuple[Any, str]]) -> None:

@@ -24,4 +24,4 @@ def test_each_engine_that_vllm_reports_gets_its_share(generate, server):
 def test_a_long_job_says_once_that_more_gpus_want_more_requests(generate):
     assert "--concurrency" not in generate(n=2).err
     assert "--concurrency" not in generate("--concurrency", 4, n=16).err
-    assert generate(n=16).err.count("more than one GPU, raise --concurrency") == 1
+    assert generate(n=16).err.count("for each of its GPUs, raise --concurrency") == 1

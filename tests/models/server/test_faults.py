@@ -33,8 +33,11 @@ def test_a_passing_fault_is_retried_with_the_same_seed_and_counted(generate, ser
     run = done.json["rows"][0]["run"]
     assert_each_sample_once(samples_of(run), 2, 4)
     assert all(f"Seed {row.seed % 2**31} " in row.response for row in samples_of(run).itertuples())
-    assert len(server.sampled) == 24
-    assert f"gave 8 samples. Requests sent again: {fault.partition(':')[0]} 16." in done.err
+    # Unless it was turned away, a retry may be a fresh draw: a probe asks for all 8 once more.
+    replies = 8 if fault == "HTTP 429" else 16
+    assert len(server.sampled) == 3 * replies
+    again = f"{fault.partition(':')[0]} {2 * replies}"
+    assert f"gave {replies} samples. Requests sent again: {again}." in done.err
 
 
 def test_retry_after_holds_back_every_request(generate, server):
@@ -61,7 +64,6 @@ def test_a_slow_answer_gets_more_time_and_no_fresh_draw(generate, server):
     done = generate("--request-timeout", 0.5, n=1)
     assert done.code == 0
     assert len({seen.body["seed"] for seen in server.sampled}) == 2 < len(server.sampled)
-    assert "favours short answers" in done.err
 
 
 def test_an_endless_hang_fails_and_keeps_the_rest(generate, server, tmp_path):

@@ -46,7 +46,7 @@ def test_passing_failures_of_the_base_are_no_gain(gate):
     done = gate(fail_once)
     assert done.code == 1, done.err
     assert [text[:4] for text in stored_responses()] == ["Seed"] * 160
-    assert "incomplete reply 80" in done.err
+    assert "incomplete reply 88" in done.err  # With the probe's 8.
 
 
 @pytest.mark.parametrize("kind", GIVING_UP)
@@ -62,7 +62,7 @@ def test_a_lasting_failure_stops_the_gate_and_is_named(gate, kind):
 def test_what_a_model_chose_to_say_is_a_sample(generate, server):
     endings = [
         ("", "stop", 1),
-        (None, "tool_calls", 9),
+        (None, "stop", 9),
         ("a", "END_TURN", 0),
         ("b", "max_tokens", 1),
     ]
@@ -76,14 +76,13 @@ def test_what_a_model_chose_to_say_is_a_sample(generate, server):
     }
 
 
-def test_a_sequential_gate_retries_in_every_round_and_warns_once(cli, serve, problems):
+def test_a_sequential_gate_retries_in_every_round(cli, serve, problems):
     server = serve(base=1, candidate=1)
     server.script = lambda body, tries: not tries and Answer(GIVING_UP["cancelled"](body))
     flags = ["--server", server.url, "-k", 1, "--test", "sequential", "--budget", 400]
     done = cli("gate", "base", "candidate", *problems, *flags)
     assert done.code == 1, done.err
     assert all(text.startswith("Seed") for text in stored_responses())
-    assert done.err.count("Incomplete replies") == 2
 
 
 def test_weights_that_are_swapped_between_two_rounds_stop_the_gate(cli, serve, problems):

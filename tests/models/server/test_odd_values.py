@@ -60,13 +60,15 @@ def test_a_count_of_tokens_that_cannot_be_true_loses_no_sample(generate, server)
 
 
 @pytest.mark.parametrize("odd", ODD, ids=lambda odd: ascii(odd)[:12])
-@pytest.mark.parametrize("maker", ["vllm", "llamacpp"])
+@pytest.mark.parametrize("maker", ["vllm", "llamacpp", "sglang"])
 def test_whatever_a_server_says_of_itself_is_survived(cli, server, maker, odd):
     server.card = dict.fromkeys(("max_model_len", "parent", "aliases", "root"), odd)
     server.card["owned_by"] = maker
     said = dict.fromkeys(("version", "build_info", "total_slots", "model_path", "prompt"), odd)
+    said |= {"weight_version": odd, "text": odd}
     said |= {"default_generation_settings": {"n_ctx": odd}, "tokens": [odd]}
     routes = ("/version", "/props", "/metrics", "/tokenize", "/detokenize", "/apply-template")
+    routes += ("/weight_info", "/model_info")
     server.routes = dict.fromkeys(routes, lambda body: Answer(said))
     done = cli(
         "generate", "model", "--server", server.url, "-b", "arithmetic", "--limit", 1, "-n", 1

@@ -3,7 +3,7 @@
 import pytest
 
 from passk_eval.grading.final_part import split_final_part
-from passk_eval.models.server.reply import read_reply
+from passk_eval.models.server.completion import read_reply
 from tests.fake_server import Answer, completion, error
 from tests.stored_runs import samples_of
 
@@ -91,7 +91,7 @@ def test_a_collapsed_model_is_not_mistaken_for_one(generate, server):
     server.script = script
     done = generate(n=8)
     assert set(samples_of(done.json["rows"][0]["run"]).response) == {LONG}
-    assert len(server.sampled) == 16 + 2
+    assert len(server.sampled) == 16 + 16
 
 
 def test_greedy_copies_need_no_trial(generate, server):
@@ -100,15 +100,17 @@ def test_greedy_copies_need_no_trial(generate, server):
     assert len(server.sampled) == 8
 
 
-def test_a_servers_own_lower_limit_is_pointed_out(generate, server):
+def test_a_servers_own_lower_limit_is_pointed_out(cli, generate, server):
     server.script = lambda body, tries: Answer(completion(body, "so", "length", tokens=512))
     done = generate()
     assert done.json["rows"][0]["truncated"] == 8
-    assert "cut off 8 samples before their budget" in done.err
+    scored = cli("score", done.json["rows"][0]["run"], "-k", 1, "--format", "json")
+    assert "cut_replies" in [warning["code"] for warning in scored.json["warnings"]]
 
 
 def text_of(content, finish_reason="stop", **message):
-    return read_reply(completion({"messages": []}, content, finish_reason, **message), str).text
+    reply = completion({"messages": []}, content, finish_reason, **message)
+    return read_reply(reply, 100, str).text
 
 
 @pytest.mark.parametrize("field", ["reasoning", "reasoning_content"])

@@ -45,7 +45,7 @@ def test_an_unfinished_run_needs_a_decision(generate, server, interrupted):
 
 def test_resume_pays_only_for_the_rest(generate, server, interrupted):
     assert run_of(generate("--resume")) == interrupted
-    assert len(server.sampled) == 5
+    assert len(server.sampled) == 5 + 3  # The stored ones are the probe.
     assert_each_sample_once(samples_of(interrupted), 2, 4)
 
 
@@ -84,7 +84,7 @@ def test_a_server_that_has_moved(generate, serve, interrupted):
     assert interrupted in generate("--resume", "--dry-run", url=moved.url).err
     assert generate("--out", interrupted, url=moved.url).code == 2
     assert run_of(generate("--resume", "--out", interrupted, url=moved.url)) == interrupted
-    assert len(moved.sampled) == 5
+    assert len(moved.sampled) == 5 + 3  # The stored ones are the probe.
 
 
 def test_no_generate_does_not_reuse_silently(cli, generate, server, problems):

@@ -3,12 +3,13 @@
 import json
 import shutil
 import threading
+from pathlib import Path
 
 import pytest
 
 from benchmarks.vllm_server import VllmServer
 from passk_eval.models.server import replica
-from tests.stored_runs import assert_each_sample_once, samples_of
+from tests.stored_runs import assert_each_sample_once, run_folders, samples_of
 from tests.tiny_models import ASKING, SUMS, write_sums
 
 pytestmark = pytest.mark.vllm
@@ -25,6 +26,7 @@ def vllm(checkpoints, tmp_path_factory):
     for file in model.glob("*token*.json"):
         file.write_text(file.read_text().replace("<pad>", "[/THINK]"))
     arguments = ["--served-model-name", "tiny", "twin", "--api-key", KEY]
+    arguments += ["--enable-auto-tool-choice", "--tool-call-parser", "pythonic"]
     with VllmServer(model, folder / "vllm.log", *arguments) as server:
         yield server
 
@@ -64,6 +66,17 @@ def test_a_special_token_that_ends_the_reasoning_stays_in_the_text(generate):
     assert set(samples_of(done.json["rows"][0]["run"]).response) == {"[/THINK]" * 4}
 
 
+def test_its_stop_at_exactly_the_budget_is_believed(generate):
+    done = generate("--raw", "--stop", r"\n", "--max-tokens", 2, "-n", 8)
+    samples = samples_of(done.json["rows"][0]["run"])
+    assert "stop" in set(samples.finish_reason[samples.tokens == 2])
+
+
+def test_copies_at_a_low_temperature_pass_the_probe(generate):
+    run = generate(*ASKING, "--temperature", 0.02, "-n", 8).json["rows"][0]["run"]
+    assert json.loads(Path(run, "manifest.json").read_text())["random"] is True
+
+
 def test_a_sequential_gate_reaches_a_verdict_and_replays_it(cli, generate, vllm):
     command = [
         "gate",
@@ -81,6 +94,24 @@ def test_a_sequential_gate_reaches_a_verdict_and_replays_it(cli, generate, vllm)
     assert (done.code, done.json["ending"]) == (0, "passed"), done.err
     again = cli(*command).json
     assert (again["checks"], again["cost"]["new_samples"]) == (done.json["checks"], 0)
+
+
+@pytest.mark.parametrize(
+    "playing",
+    [["-b", "sums.jsonl", "--runner", "{}/runner.py:play"], ["-b", "inspect:{}/task.py@sums"]],
+    ids=["runner", "inspect"],
+)
+def test_episodes_reach_a_sequential_verdict(cli, generate, vllm, playing):
+    # This model repeats itself, which on six problems would look like a cache.
+    write_sums(Path("sums.jsonl"), [(a, b) for a in range(5) for b in range(5)])
+    examples = Path(__file__).parents[3] / "docs/examples/episodes"
+    command = ["gate", "tiny", "twin", "--server", vllm.url, "--max-tokens", 4, "--concurrency", 8]
+    command += ["--test", "sequential", "-k", 1, "--min-gain=-60", "--format", "json"]
+    done = cli(*command, *(word.format(examples) for word in playing))
+    assert done.code == 0, done.err
+    samples = samples_of(run_folders()[0])
+    assert samples.response.str.contains(r"(?s)\[user\].*\[assistant\]").all()
+    assert samples.tokens.between(1, 4).all()
 
 
 def test_killing_and_restarting_it_in_mid_run_loses_nothing(generate, vllm, monkeypatch):

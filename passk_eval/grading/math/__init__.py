@@ -1,0 +1,1 @@
+"""The graders `math` and `math-verify`. Start at verdict.py."""

@@ -1,0 +1,1 @@
+"""The answer that English prose commits to. Start at conclusion.py."""

@@ -1,0 +1,223 @@
+"""A source's problems in full, with all their columns: for `--by` and `--forgotten`.
+
+Counts keep little of a problem, so the source is read again, and then what -b names.
+"""
+
+import json
+import logging
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from passk_eval.errors import PasskError, name_some
+from passk_eval.evaluation import UNNAMED_BENCHMARK, Evaluation, Outline
+from passk_eval.options import Options, Source
+from passk_eval.problems.benchmark import Benchmark, Problem
+from passk_eval.problems.catalog import BUILTINS
+from passk_eval.problems.loading import load_benchmarks
+from passk_eval.problems.specs import parse_specs
+from passk_eval.readers.answer_keys import read_answer_key
+from passk_eval.readers.counts import COUNTS, named_rows
+from passk_eval.readers.scan import Joined
+from passk_eval.sources.files import open_source
+from passk_eval.tables.cells import as_id, plain_name
+from passk_eval.tables.record import Values
+
+log = logging.getLogger(__name__)
+
+ProblemKey = tuple[str, str]
+"""A benchmark and an id."""
+
+MOST_SLICES = 100
+_OWN_COLUMNS = ("benchmark", "id", "problem", "question", "prompt", "gold")
+
+
+def sliced(
+    column: str, sources: Sequence[Source], evaluations: Sequence[Evaluation], options: Options
+) -> list[Evaluation]:
+    """With each problem's slice. A source that lacks the column has none."""
+    found = column_values(column, sources, evaluations, options)
+    labelled = []
+    for evaluation, values in zip(evaluations, found, strict=True):
+        benchmarks = tuple(
+            replace(
+                each, slices=tuple(f"{column}={values.get((each.name, id), '')}" for id in each.ids)
+            )
+            for each in evaluation.benchmarks
+        )
+        labelled.append(replace(evaluation, benchmarks=benchmarks) if values else evaluation)
+    return labelled
+
+
+def column_values(
+    column: str, sources: Sequence[Source], outlines: Sequence[Outline], options: Options
+) -> list[dict[ProblemKey, str]]:
+    """Each source's problems that have a value in this column."""
+    found = [
+        _values(column, outline, _own_rows(source, outline, options))
+        for source, outline in zip(sources, outlines, strict=True)
+    ]
+    if not all(found):
+        rows = [
+            ((each.name, problem.id), {**each.columns.get(problem.id, {}), **problem.details})
+            for each in _named_benchmarks(outlines, options)
+            for problem in each.problems
+        ]
+        for place, outline in enumerate(outlines):
+            found[place] = found[place] or _values(column, outline, _matched(rows, outline))
+    distinct = {value for each in found for value in each.values()}
+    if not distinct:
+        raise PasskError(
+            f"--by {column}: the problems of {name_some(each.label for each in outlines)} have no "
+            "such column. Check its name, or name a problem file that has it with -b."
+        )
+    if len(distinct) > MOST_SLICES:
+        raise PasskError(
+            f"--by {column} would make {len(distinct):,} slices, and the most is {MOST_SLICES}. "
+            "Choose a column with fewer values."
+        )
+    return found
+
+
+def check_benchmark_column(run: Evaluation, column: str) -> None:
+    """A run's benchmarks are those that it was sampled with."""
+    if any(cell(problem.details, column) for problem in stored_problems(run).values()):
+        raise PasskError(
+            f"--benchmark-column cannot regroup the stored run {run.label}. To split its scores, "
+            f"use --by {column}."
+        )
+    log.info("--benchmark-column does not apply to %s, which is a stored run.", run.label)
+
+
+def _values(
+    column: str, outline: Outline, rows: Iterator[tuple[ProblemKey, Mapping[str, Any]]]
+) -> dict[ProblemKey, str]:
+    values: dict[ProblemKey, str] = {}
+    for key, row in rows:
+        value = cell(row, column)
+        if value and values.setdefault(key, value) != value:
+            raise PasskError(
+                f"--by takes a column of the problems, but in {outline.label}, {column} differs "
+                f"between the samples of {key[1]}."
+            )
+    counted = {(each.name, id) for each in outline.benchmarks for id in each.ids}
+    return {key: value for key, value in values.items() if key in counted}
+
+
+def cell(row: Mapping[str, Any], column: str) -> str:
+    """Whatever the header's case; `a.b` looks inside column `a`."""
+    if column not in row:
+        column = next((name for name in row if plain_name(name) == plain_name(column)), column)
+    return as_id(Values(row).get(column))
+
+
+def _own_rows(
+    source: Source, outline: Outline, options: Options
+) -> Iterator[tuple[ProblemKey, Mapping[str, Any]]]:
+    """A file has one for each sample."""
+    if "run" in outline.provenance:
+        yield from ((key, problem.details) for key, problem in stored_problems(outline).items())
+        return
+    files = open_source(source, outline.label, options).files
+    if files[0].format == COUNTS:
+        yield from named_rows([file.table for file in files], options)
+        return
+    for _, samples in Joined(files):
+        for sample in samples:
+            yield (
+                (sample.benchmark, sample.id),
+                {**sample.block.values(sample.row), **sample.extras},
+            )
+
+
+def stored_problems(outline: Outline) -> dict[ProblemKey, Problem]:
+    from passk_eval.runs.manifest import has_manifest, read_manifest
+    from passk_eval.runs.problems import read_problems
+    from passk_eval.runs.run import Run
+
+    folder = Path(outline.provenance["run"])
+    if not has_manifest(folder):
+        return {}
+    run = Run(folder, read_manifest(folder))
+    # A problem that was edited has several rows, and the planned one comes last.
+    return {
+        (name, row.problem.id): row.problem
+        for name in run.manifest.benchmarks.keys() & {each.name for each in outline.benchmarks}
+        for row in sorted(
+            read_problems(run.benchmark_folder(name), prompts=False), key=lambda row: row.planned
+        )
+    }
+
+
+def _named_benchmarks(outlines: Sequence[Outline], options: Options) -> list[Benchmark]:
+    """Those of -b, and of the built-in benchmarks that the sources hold."""
+    held = {each.name for outline in outlines for each in outline.benchmarks}
+    specs = [each for each in options.benchmarks if each not in held or Path(each).is_file()]
+    specs += sorted((held & BUILTINS.keys()) - {spec.name for spec in parse_specs(specs)})
+    if not specs:
+        return []
+    return load_benchmarks(specs, replace(options, grader=(), limit=None), needs_gold=False)
+
+
+def _matched(rows: Sequence[tuple[ProblemKey, Any]], outline: Outline) -> Iterator[Any]:
+    """Under the source's own names: a file may name no benchmark."""
+    unnamed = [each.name for each in outline.benchmarks] == [UNNAMED_BENCHMARK]
+    for (name, id), row in rows:
+        yield (UNNAMED_BENCHMARK if unnamed else name, id), row
+
+
+def whole_problems(
+    evaluation: Evaluation, keys: Collection[ProblemKey], options: Options
+) -> dict[ProblemKey, Problem]:
+    """Those of these problems whose text is known."""
+    if "run" in evaluation.provenance:
+        problems = stored_problems(evaluation)
+    else:
+        problems = _file_problems(evaluation, keys, options)
+    problems = {key: problems[key] for key in keys if key in problems and problems[key].text}
+    if len(problems) < len(keys):
+        benchmarks = _named_benchmarks([evaluation], options)
+        rows = [((each.name, x.id), x) for each in benchmarks for x in each.problems]
+        named = dict(_matched(rows, evaluation))
+        problems = {key: named[key] for key in keys if key in named} | problems
+    return problems
+
+
+def _file_problems(
+    evaluation: Evaluation, keys: Collection[ProblemKey], options: Options
+) -> dict[ProblemKey, Problem]:
+    problems, keys = {}, set(keys)
+    files = open_source(evaluation.label, evaluation.label, options).files
+    if files[0].format == COUNTS:
+        for each in evaluation.benchmarks:
+            for id, text, gold in zip(each.ids, each.texts or (), each.golds or (), strict=False):
+                problems[each.name, id] = Problem(id, text, gold)
+        return problems
+    for _, samples in Joined(files):
+        for sample in samples:
+            key = sample.benchmark, sample.id
+            if key in keys and key not in problems:
+                answer = read_answer_key(sample, options)
+                if answer.gold or answer.grader != "math":
+                    problems[key] = Problem(sample.id, sample.problem, answer.gold, answer.details)
+    return problems
+
+
+def forgotten_lines(problems: Mapping[ProblemKey, Problem]) -> str:
+    """JSON Lines for -b. Under a new name they get new samples: the stored ones chose them."""
+    lines = []
+    for (benchmark, id), problem in problems.items():
+        text = problem.text
+        if "choices" in problem.details:  # Reading lists the options under the question again.
+            text = text.rpartition("\n\nA) ")[0] or text
+        row = {name: value for name, value in problem.details.items() if name not in _OWN_COLUMNS}
+        row = {
+            "benchmark": f"{benchmark}-forgotten".removeprefix(f"{UNNAMED_BENCHMARK}-"),
+            "id": id,
+            "prompt": list(problem.messages) or text,
+            "gold": problem.gold,
+            **row,
+        }
+        lines.append(json.dumps(row, default=str) + "\n")
+    return "".join(lines)
