@@ -18,6 +18,7 @@ from benchmarks.figures import save_figures
 
 ROOT = Path(__file__).resolve().parents[1]
 SAMPLE = ROOT / "tests" / "promises" / "format_1"
+DEMO = ROOT / "docs" / "examples" / "demo"
 JOB = r"tiny.ckpt -b sums.jsonl --raw --stop \n --max-tokens 3 -n 32 --out fresh"
 REPORTED = ("datasets", "math-verify", "numpy", "pandas", "torch", "transformers", "typer")
 RESPONSES = [(r"\boxed{\sqrt{8}}", r"2\sqrt{2}"), (r"\boxed{(x+1)^2}", "x^2+2x+1"), ("3", "4")]
@@ -81,6 +82,10 @@ class Environment:
 
     def use_engine(self) -> None:
         expect(self.rows(f"compare runs {JOB}")[0]["p_value"] > 0, "the main job")
+        demo = shutil.copytree(DEMO, self.work / "demo", ignore=shutil.ignore_patterns("results"))
+        line = "pick base.ckpt grpo.ckpt fgrpo.ckpt -k 1 --html pick.html"
+        said = call(self.python.with_name("passk-eval"), *line.split(), folder=demo)
+        expect("PASSED" in said and (demo / "pick.html").is_file(), "pick")
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ from benchmarks.deepscaler import DEFAULT_DATA, real_counts
 from benchmarks.processes import median_seconds
 from passk_eval.api.compare import compare
 from passk_eval.stats.estimators import pass_at_k
-from passk_eval.stats.simulation import plausible_rates
+from passk_eval.stats.power import plausible_rates
 
 SUITE = {"math500": 500, "aime24": 30, "aime25": 30, "amc23": 40, "minerva": 272, "olympiad": 675}
 N, M, KS, ITERATIONS = 1024, 256, (1, 256), 50_000

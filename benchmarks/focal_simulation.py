@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from passk_eval.focal.plots import plot_sweep
-from passk_eval.focal.simulation import Setting, simulate
-from passk_eval.focal.sweep import sweep
-from passk_eval.report.data import json_text
+from passk_eval.focal.simulation import Setting, simulate, sweep
+from passk_eval.report.output import json_text
 
 RESULTS = Path("results/focal_simulation.json")
 PICTURE = Path("docs/images/focal-simulation.png")

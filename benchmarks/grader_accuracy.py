@@ -10,7 +10,7 @@ from typing import Any
 
 from benchmarks.grader_data import RealResponse, grade_all, real_responses
 from passk_eval.grading.grade import Attempt, Outcome
-from passk_eval.grading.math_grader.boxes import has_box
+from passk_eval.grading.math.boxes import has_box
 
 CASES = Path(__file__).resolve().parents[1] / "tests" / "grading" / "cases.jsonl"
 GRADERS = ("math", "math-verify")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from passk_eval.grading.catalog import find_grader
 from passk_eval.grading.grade import Attempt, Grade
-from passk_eval.grading.queue import GradingQueue
+from passk_eval.grading.pool import GradingPool
 from passk_eval.tables.cells import as_text
 from passk_eval.tables.rows import read_rows
 
@@ -49,5 +49,5 @@ def real_responses(data: Path) -> list[RealResponse]:
 
 
 def grade_all(attempts: list[Attempt], grader: str, workers: int | None = None) -> list[Grade]:
-    with GradingQueue(find_grader(grader), workers) as pool:
-        return pool.submit(attempts).result()
+    with GradingPool(workers) as pool:
+        return pool.grade(find_grader(grader), attempts)

@@ -17,7 +17,7 @@ from typing import Any
 
 from benchmarks.grader_data import grade_all, real_responses
 from passk_eval.grading.grade import Attempt
-from passk_eval.grading.stock import delimited
+from passk_eval.grading.math.stock import delimited
 from passk_eval.options import Options
 from passk_eval.tables.cells import as_text
 from passk_eval.tables.rows import read_rows
@@ -49,12 +49,12 @@ def time_plain(attempts: list[Attempt]) -> float:
 def time_calls(attempts: list[Attempt]) -> float:
     """One call for each response, as a reward function makes them."""
     from passk_eval import is_correct
-    from passk_eval.api.judge import SHARED_JUDGE
+    from passk_eval.api.rewards import SHARED_POOL
 
     started = cpu_seconds()
     for attempt in attempts:
         is_correct(attempt.response, attempt.gold, problem=attempt.problem)
-    SHARED_JUDGE.close()  # A process's time is counted once it has ended.
+    SHARED_POOL.close()  # A process's time is counted once it has ended.
     return cpu_seconds() - started
 
 

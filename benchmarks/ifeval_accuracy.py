@@ -8,7 +8,7 @@ from typing import Any
 
 from passk_eval.grading import ifeval
 from passk_eval.grading.grade import Attempt, Outcome
-from passk_eval.grading.ifeval.gold import read_instructions
+from passk_eval.grading.ifeval import read_instructions
 from passk_eval.options import Options
 from passk_eval.problems.loading import load_benchmarks
 from passk_eval.tables.rows import read_rows

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from passk_eval.generation.session import Session, finish_all
+from passk_eval.generation.sampler import finish_all
+from passk_eval.generation.session import Session
 from passk_eval.models.engine import (
     Event,
     Finished,
@@ -71,6 +72,8 @@ class InstantReplica:
 
 class InstantModel:
     context: int | None = None
+    own_engine = True
+    reasons = False
 
     def __init__(self, label: str, answer: Answer, replicas: int = 8) -> None:
         self.label = label
@@ -92,7 +95,7 @@ class InstantModel:
 
 def sample_instantly(model: InstantModel, problems: int, options: Options) -> Session:
     asked = tuple(Problem(str(i), f"Which number is {i}?", str(i)) for i in range(problems))
-    session = Session(model, options)
-    session.order([Benchmark("numbers", asked)])
-    finish_all([session], options.workers, verify=True)
+    session = Session(model, options, "store")
+    session.plan([Benchmark("numbers", asked)])
+    finish_all([session])
     return session

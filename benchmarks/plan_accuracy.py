@@ -10,8 +10,8 @@ import numpy as np
 from benchmarks.calibration import worlds
 from benchmarks.calibration.trials import finds_gain, rates_of
 from benchmarks.deepscaler import DEFAULT_DATA, real_counts
-from passk_eval.analysis.method import Method
-from passk_eval.analysis.plan import plan_from
+from passk_eval.analysis.power import plan_from
+from passk_eval.criteria import Method
 from passk_eval.evaluation import BenchmarkCounts, Evaluation, StopRule
 
 REPETITIONS = 400

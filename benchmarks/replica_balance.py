@@ -10,7 +10,8 @@ import numpy as np
 
 from benchmarks.figures import save_figures
 from benchmarks.simulated_model import THINKING, Lengths, SimulatedModel, simulated_time
-from passk_eval.generation.session import Session, finish_all
+from passk_eval.generation.sampler import finish_all
+from passk_eval.generation.session import Session
 from passk_eval.options import Options
 
 GPUS = 8
@@ -25,8 +26,8 @@ def trial(lengths: Lengths, budget: int, n: int, seed: int) -> dict[str, float]:
     with simulated_time() as machine, tempfile.TemporaryDirectory() as out:
         model = SimulatedModel("model", rates, machine, gpus=GPUS, lengths=lengths)
         session = Session(model, Options(out=Path(out), n=n, max_tokens=budget))
-        session.order(model.benchmarks())
-        finish_all([session], None)
+        session.plan(model.benchmarks())
+        finish_all([session])
     busy = [engine.busy_seconds / (machine.seconds - engine.ready_at) for engine in model.engines]
     return {
         "fewest_samples": min(engine.started for engine in model.engines),

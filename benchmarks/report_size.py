@@ -10,10 +10,11 @@ import numpy as np
 
 from benchmarks.figures import save_figures
 from passk_eval.analysis.comparison import Comparison, compare_pairing
-from passk_eval.analysis.method import Method
-from passk_eval.analysis.pairing import pair_up
+from passk_eval.checks.pairing import pair_up
+from passk_eval.criteria import Method
 from passk_eval.evaluation import BenchmarkCounts, Evaluation, GradedSample, Ints
-from passk_eval.report.html.page import page
+from passk_eval.report.comparison import comparison_document
+from passk_eval.report.html import page_text
 from passk_eval.tables.rows import read_rows
 
 PROBLEMS = 1547
@@ -75,7 +76,7 @@ def _a_fifth_flipped() -> tuple[Ints, Ints]:
 def _measure(base: Ints, candidate: Ints, texts: Sequence[str]) -> dict[str, Any]:
     compared = comparison(base, candidate, texts)
     started = time.process_time()
-    size = len(page(compared, None).encode())
+    size = len(page_text(comparison_document(compared)).encode())
     return {
         "forgotten_or_gained": int(((base > 0) != (candidate > 0)).sum()),
         "megabytes": round(size / 1e6, 2),

@@ -15,7 +15,7 @@ from benchmarks.instant_model import (
     sample_instantly,
 )
 from benchmarks.simulated_model import grade_instantly
-from passk_eval.grading.queue import GradingQueue
+from passk_eval.grading.pool import GradingPool
 from passk_eval.options import Options
 
 PROBLEMS = 250
@@ -37,7 +37,7 @@ def main() -> None:
         model = InstantModel("instant", boxed_answers(made_up_reasoning(characters)))
         alone, graded = [], []
         for _ in range(ROUNDS):
-            with mock.patch.object(GradingQueue, "submit", grade_instantly):
+            with mock.patch.object(GradingPool, "submit", grade_instantly):
                 alone.append(rate(model, stop_after))
             graded.append(rate(model, stop_after))
         rows.append(

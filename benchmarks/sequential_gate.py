@@ -23,16 +23,18 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from benchmarks.simulated_model import SimulatedModel, simulated_time
-from passk_eval.analysis.gate import Criteria
 from passk_eval.api.gate import decide
-from passk_eval.generation.order import Purpose
-from passk_eval.generation.session import Session, finish_all
+from passk_eval.checks.pairing import align
+from passk_eval.criteria import Criteria
+from passk_eval.generation.plan import Purpose
+from passk_eval.generation.sampler import finish_all
+from passk_eval.generation.session import Session
 from passk_eval.options import DEFAULT_N, Options
 from passk_eval.sources.resolve import Sides
 from passk_eval.stats import betting
 from passk_eval.stats.estimators import Floats
-from passk_eval.stats.games import Match, Rules
-from passk_eval.stats.simulation import shifted, true_pass_at_k
+from passk_eval.stats.games import Match, Rules, Series
+from passk_eval.stats.power import shifted, true_pass_at_k
 
 TABLE = Path(__file__).resolve().parents[2] / "shared/data/paper/table1.csv"
 K = 256
@@ -103,10 +105,11 @@ def run_gate(
         ]
         sessions = [Session(model, options, purpose) for model in models]
         for session, model in zip(sessions, models, strict=True):
-            session.order(model.benchmarks())
-        result = decide(Sides(names, sessions, options), criteria) if criteria else None
+            session.plan(model.benchmarks())
+        opened = Sides(names, sessions, options)
+        result = decide(opened, align(opened.outlines())[0], criteria) if criteria else None
         if not criteria:
-            finish_all(sessions, options.workers)
+            finish_all(sessions)
     return Paid(
         passed=bool(result and result.passed),
         used=result.cost.samples if result and result.cost else 0,
@@ -124,8 +127,8 @@ def full_tokens(sides: tuple[Rates, Rates]) -> float:
         for name, rates in zip("ab", sides, strict=True):
             model = SimulatedModel(name, {b: each.tolist() for b, each in rates.items()}, machine)
             session = Session(model, Options(out=Path(out), n=8))
-            session.order(model.benchmarks())
-            finish_all([session], 1)
+            session.plan(model.benchmarks())
+            finish_all([session])
             tokens += model.tokens
     return tokens * DEFAULT_N / 8
 
@@ -188,10 +191,10 @@ def play_games(sides: tuple[Rates, Rates], seed: int, too_small: float | None = 
     rates = [np.concatenate(list(side.values())) for side in sides]
     rules = Rules(k=K, threshold=0, alpha=0.05, weights=weights, seed=seed, too_small=too_small)
     full = full_samples(sides[0])
-    match, rng = Match([rules], full // 2, full), np.random.default_rng([seed, 2])
+    match, rng = Match([Series(rules)], full // 2), np.random.default_rng([seed, 2])
     tapes: dict[tuple[int, int], bytearray] = defaultdict(bytearray)
     while not match.play_on(lambda side, problem, _: tapes[side, problem]):
-        for side, wishes in enumerate(match.next_round()):
+        for side, wishes in enumerate(match.next_round(full / 512)):
             for problem, ((games, k, start),) in wishes.items():
                 lacking = max(0, start + games * k - len(tapes[side, problem]))
                 tapes[side, problem] += (rng.random(lacking) < rates[side][problem]).tobytes()

@@ -18,7 +18,7 @@ from benchmarks.deepscaler import DEFAULT_DATA
 from benchmarks.figures import save_figures
 from benchmarks.throughput import throughput
 from benchmarks.vllm_server import VllmServer
-from passk_eval.models.server.request import RequestWriter
+from passk_eval.models.server.completion import RequestWriter
 from passk_eval.sources.checkpoints import open_sessions
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -26,12 +26,12 @@ CONCURRENCY = 32
 
 
 def bare(options: passk_eval.Options) -> tuple[int, float]:
-    [job] = open_sessions([MODEL], options)
+    [job] = open_sessions([MODEL], [options])
     writer = RequestWriter(MODEL, "vllm", {}, options)
     requests = [
         writer.write(target.task, index)
-        for target in job.targets()
-        for index in range(job.orders[0].n)
+        for target in job.targets
+        for index in range(job.plans[0].n)
     ]
 
     async def send_all() -> int:

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passk_eval.evaluation import StopRule
-from passk_eval.generation.demand import MISSING, Demand, Need, StoppingNeed
-from passk_eval.generation.scheduler import OnGraded, Scheduler
+from passk_eval.generation.demand import MISSING, Need, StoppingNeed
+from passk_eval.generation.scheduler import Arrival, Scheduler
 from passk_eval.models.engine import Event, Finished, Ready, Request, Sample, Task
 
 Draw = Callable[[Request], list[Sample]]
@@ -68,10 +68,10 @@ class Machine:
         machine = self
 
         class OnSimulatedTime(Scheduler):
-            def _now(self) -> float:
+            def now(self) -> float:
                 return machine.seconds
 
-            def _work_off_inbox(self) -> None:
+            def _work_off_inbox(self, patience: float) -> None:
                 while self._inbox.empty() and machine.advance():
                     pass
                 while not self._inbox.empty():
@@ -155,13 +155,13 @@ def draw_from(lengths: NDArray[np.int64]) -> Draw:
     ]
 
 
-def make_demand(problems: int, n: int, rule: StopRule | None) -> Demand:
+def make_needs(problems: int, n: int, rule: StopRule | None) -> list[Need]:
     nothing = np.full(n, MISSING, np.int8)
     tasks = [
         Task(number=i, name=str(i), prompt="", token_ids=(), max_tokens=1, stop=(), first_seed=0)
         for i in range(problems)
     ]
-    return Demand(StoppingNeed(t, nothing, rule) if rule else Need(t, nothing) for t in tasks)
+    return [StoppingNeed(t, nothing, rule) if rule else Need(t, nothing) for t in tasks]
 
 
 def replay(
@@ -174,21 +174,22 @@ def replay(
 ) -> NDArray[np.int64]:
     """Without a store: how often each sample was handed on. `correct` holds their verdicts."""
     arrivals = np.zeros(correct.shape, np.int64)
-    grading: deque[tuple[float, Sequence[Sample], OnGraded]] = deque()
+    grading: deque[tuple[float, Sequence[Sample]]] = deque()
 
-    def record(samples: Sequence[Sample], engine: str, on_graded: OnGraded) -> None:
-        for sample in samples:
+    def record(arrival: Arrival) -> None:
+        for sample in arrival.samples:
             arrivals[sample.task, sample.position] += 1
-        grading.append((machine.seconds + grading_seconds, samples, on_graded))
+        grading.append((machine.seconds + grading_seconds, arrival.samples))
 
-    demand = make_demand(correct.shape[0], correct.shape[1], rule)
-    scheduler = machine.scheduler(demand, replicas, record)
+    scheduler = machine.scheduler(replicas)
+    scheduler.ask(make_needs(correct.shape[0], correct.shape[1], rule), record)
     scheduler.start()
+    demand = scheduler.demand
     while not demand.met():
         while grading and (grading[0][0] <= machine.seconds or not demand.unanswered):
-            due, samples, on_graded = grading.popleft()
+            due, samples = grading.popleft()
             machine.seconds = max(machine.seconds, due)
-            on_graded(samples, [bool(correct[s.task, s.position]) for s in samples])
+            scheduler.post_grades(samples, [bool(correct[s.task, s.position]) for s in samples])
         scheduler.step()
         each_step()
     return arrivals

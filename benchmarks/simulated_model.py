@@ -3,8 +3,8 @@
 with simulated_time() as machine:
     model = SimulatedModel("base", {"aime24": rates}, machine)
     session = Session(model, Options(out=folder))
-    session.order(model.benchmarks())
-    finish_all([session], None)
+    session.plan(model.benchmarks())
+    finish_all([session])
 print(machine.seconds, model.loads, model.samples, model.tokens)
 """
 
@@ -21,9 +21,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.simulated_engine import Gpu, Machine, SimulatedReplica
-from passk_eval.generation import session
+from passk_eval.generation import turn
 from passk_eval.grading.grade import Attempt, Grade, Outcome
-from passk_eval.grading.queue import GradingQueue
+from passk_eval.grading.pool import GradingPool
 from passk_eval.models.engine import RenderedPrompt, Replica, Request, Sample
 from passk_eval.problems.benchmark import Benchmark, Problem
 from passk_eval.problems.prompts import Messages
@@ -49,6 +49,8 @@ THINKING = Lengths(right=6000, wrong=12_000)
 
 class SimulatedModel:
     context: int | None = None
+    own_engine = True
+    reasons = False
 
     def __init__(
         self,
@@ -143,13 +145,15 @@ def simulated_time() -> Iterator[Machine]:
     """Within it, sessions run on the machine's clock, and grading takes no time."""
     machine = Machine()
     with (
-        mock.patch.object(session, "Scheduler", machine.scheduler),
-        mock.patch.object(GradingQueue, "submit", grade_instantly),
+        mock.patch.object(turn, "Scheduler", machine.scheduler),
+        mock.patch.object(GradingPool, "submit", grade_instantly),
     ):
         yield machine
 
 
-def grade_instantly(pool: GradingQueue, attempts: Sequence[Attempt]) -> Future[list[Grade]]:
+def grade_instantly(
+    pool: GradingPool, grader: object, attempts: Sequence[Attempt]
+) -> Future[list[Grade]]:
     """The math grader's verdicts, for responses whose last box holds a plain number."""
     grades = []
     for attempt in attempts:

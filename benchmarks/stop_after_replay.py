@@ -10,8 +10,8 @@ from benchmarks.deepscaler import DEFAULT_DATA, real_counts
 from benchmarks.figures import save_figures
 from benchmarks.simulated_engine import Gpu, Machine, SimulatedReplica, draw_from, replay
 from passk_eval.evaluation import StopRule
-from passk_eval.stats.simulation import plausible_rates, simulate_run
-from passk_eval.stats.stopping import stopping_point
+from passk_eval.stats.counts import stopping_point
+from passk_eval.stats.power import plausible_rates, simulate_run
 
 N = 1024
 RULE = StopRule(after=16, planned_n=N)

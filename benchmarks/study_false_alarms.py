@@ -6,18 +6,20 @@ skewed. It is then sampled and scored. The checkpoint test sees the first seed o
 
 import argparse
 from collections.abc import Callable
+from itertools import combinations_with_replacement
 
 import numpy as np
+from scipy.special import betaincinv, stdtr
 
 from benchmarks.figures import save_figures
 from passk_eval.stats.calibrated import calibrated_test
 from passk_eval.stats.counts import Counts, Paired
 from passk_eval.stats.estimators import Floats
-from passk_eval.stats.seeds import seeds_test
+from passk_eval.stats.seeds import critical_value
 
 ALPHA, N, SMALLER_SD = 0.05, 1024, 0.005
 RATES = np.linspace(0.3, 0.7, 30)
-SEEDS = ((2, 2), (3, 3), (5, 5), (10, 10), (2, 5), (2, 10), (3, 10), (5, 10))
+SEEDS = ((2, 2), (3, 3), (5, 5), (10, 10), (2, 3), (2, 10), (3, 10), (5, 10))
 RATIOS = (1, 2, 3, 5)
 
 Luck = Callable[[np.random.Generator, tuple[int, int]], Floats]
@@ -26,6 +28,16 @@ LUCK: dict[str, Luck] = {
     "normal": lambda rng, size: rng.standard_normal(size),
     "skewed": lambda rng, size: 1 - rng.standard_exponential(size),
 }
+
+
+def alarms(*groups: Floats) -> np.ndarray:
+    """Each row is a study: of two methods' scores, or of their paired changes."""
+    seeds = [each.shape[1] for each in groups]
+    parts = np.stack([each.var(axis=1, ddof=1) for each in groups], axis=-1) / seeds
+    change = groups[0].mean(axis=1) - sum(each.mean(axis=1) for each in groups[1:])
+    varies = parts.sum(axis=1) > 0
+    change, parts = change[varies], parts[varies]
+    return abs(change) > critical_value(parts, seeds, ALPHA) * np.sqrt(parts.sum(axis=1))
 
 
 def cell(
@@ -38,20 +50,31 @@ def cell(
         for size, sd in zip(seeds, (ratio * SMALLER_SD, SMALLER_SD), strict=True)
     ]
     base, candidate = (each.mean(axis=-1) / N for each in counts)
-    p_values = {"welch": seeds_test(base, candidate, ALPHA)[2]}
+    found = {"welch": alarms(base, candidate)}
     if seeds[0] == seeds[1]:
-        p_values["paired"] = seeds_test(base, candidate, ALPHA, paired=True)[2]
+        found["paired"] = alarms(candidate - base)
         n = np.full(len(RATES), N)
         firsts = (Paired(*(Counts(n, c[i, 0]) for c in counts)) for i in range(checkpoints))
-        p_values["checkpoint"] = np.array([calibrated_test([x], 1, ALPHA).p_value for x in firsts])
-    return {test: round(float((p < ALPHA).mean()), 4) for test, p in p_values.items()}
+        p_values = np.array([calibrated_test([x], 1, ALPHA).p_value for x in firsts])
+        found["checkpoint"] = p_values < ALPHA
+    return {test: round(float(each.mean()), 4) for test, each in found.items()}
 
 
-def of_exact_scores(seeds: int, ratio: int, studies: int) -> float:
-    """Welch's test on normal scores with no sampling noise to bring their spreads closer."""
-    rng = np.random.default_rng([seeds, ratio])
-    base, candidate = (rng.normal(0.5, x * SMALLER_SD, (studies, seeds)) for x in (ratio, 1))
-    return round(float((seeds_test(base, candidate, ALPHA)[2] < ALPHA).mean()), 4)
+def worst_rate(first: int, second: int, alpha: float = ALPHA) -> float:
+    """For normal scores, at the worst ratio of spreads. By integration, not simulation.
+
+    Given how the sum of squares divides between the methods, which follows a beta distribution,
+    the change over the root of that sum follows Student's.
+    """
+    freedoms = np.array([first - 1, second - 1])
+    divided = betaincinv(*freedoms / 2, (np.arange(300) + 0.5) / 300)
+    squares = np.stack([divided, 1 - divided], axis=-1) * freedoms.sum() / freedoms
+    rates = []
+    for ratio in np.geomspace(0.01, 1000, 26):
+        parts = squares * [ratio, 1] / (ratio + 1)
+        needed = critical_value(parts, [first, second], alpha) * np.sqrt(parts.sum(axis=-1))
+        rates.append(2 * stdtr(freedoms.sum(), -needed).mean())
+    return round(float(max(rates)), 4)
 
 
 def main() -> None:
@@ -66,12 +89,13 @@ def main() -> None:
         for seeds in SEEDS
         for ratio in RATIOS
     ]
-    exact = [
-        {"seeds": seeds, "ratio": ratio, "welch": of_exact_scores(seeds, ratio, 10 * given.studies)}
-        for seeds in (2, 3, 5, 10)
-        for ratio in RATIOS
-    ]
-    save_figures("study_false_alarms", vars(given) | {"sampled": cells, "exact_scores": exact})
+    exact = {
+        f"{first} and {second}": [worst_rate(first, second), worst_rate(first, second, ALPHA / 10)]
+        for first, second in combinations_with_replacement((*range(2, 11), 15, 30, 100, 1000), 2)
+    }
+    save_figures(
+        "study_false_alarms", vars(given) | {"sampled": cells, "worst_at_5_and_0.5_percent": exact}
+    )
 
 
 if __name__ == "__main__":

@@ -18,7 +18,8 @@ from pathlib import Path
 from benchmarks.compare_speed import SUITE
 from benchmarks.figures import save_figures
 from benchmarks.instant_model import Answer, InstantModel
-from passk_eval.generation.session import Session, finish_all
+from passk_eval.generation.sampler import finish_all
+from passk_eval.generation.session import Session
 from passk_eval.options import Options
 from passk_eval.problems.benchmark import Benchmark, Problem
 
@@ -48,8 +49,8 @@ def store_runs(folder: Path, n: int) -> None:
             name = f"m{method}-s{seed}"
             model = InstantModel(name, answers(method, seed))
             session = Session(model, Options(n=n, out=folder))
-            session.order(benchmarks)
-            finish_all([session], 1)
+            session.plan(benchmarks)
+            finish_all([session])
 
 
 def measured(arguments: Sequence[str]) -> tuple[float, float, float]:

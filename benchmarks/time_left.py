@@ -11,7 +11,8 @@ import numpy as np
 from benchmarks.figures import save_figures
 from benchmarks.simulated_model import THINKING, Lengths, SimulatedModel, simulated_time
 from passk_eval import progress
-from passk_eval.generation.session import Session, finish_all
+from passk_eval.generation.sampler import finish_all
+from passk_eval.generation.session import Session
 from passk_eval.options import Options
 
 TRIALS = 5
@@ -43,8 +44,8 @@ def trial(job: str, seed: int) -> tuple[float, float]:
     ):
         model = SimulatedModel("model", rates, machine, gpus=gpus, lengths=lengths)
         session = Session(model, Options(out=Path(out), **flags))
-        session.order(model.benchmarks())
-        finish_all([session], None)
+        session.plan(model.benchmarks())
+        finish_all([session])
     (when, left), began = estimates[0], model.engines[0].ready_at
     return left / (machine.seconds - when), (when - began) / (machine.seconds - began)
 

@@ -15,8 +15,8 @@ from benchmarks.figures import save_figures
 from passk_eval.models.engine import Request, Task
 from passk_eval.models.local_model import LocalModel
 from passk_eval.models.worker import load_engine
-from passk_eval.problems.arithmetic import PROTOCOL, arithmetic
 from passk_eval.problems.benchmark import Problem
+from passk_eval.problems.catalog import arithmetic
 from passk_eval.problems.prompts import build_prompt
 
 MODELS = ("HuggingFaceTB/SmolLM2-135M", "HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -106,14 +106,14 @@ def rounds(name: str) -> dict[str, Any]:
     tasks = []
     for number in range(PROBLEMS):
         problem = Problem("", f"{chance.randrange(10, 100)} + {chance.randrange(10, 100)}", "")
-        prompt = build_prompt(problem, PROTOCOL, chat=False)
+        prompt = build_prompt(problem, arithmetic().protocol, chat=False)
         task = Task(
             number=number,
             name=problem.text,
             prompt=prompt,
             token_ids=model.render(prompt).token_ids,
-            max_tokens=PROTOCOL.max_tokens,
-            stop=PROTOCOL.stop,
+            max_tokens=arithmetic().protocol.max_tokens,
+            stop=arithmetic().protocol.stop,
             first_seed=number << 20,
         )
         tasks.append(task)

@@ -31,12 +31,12 @@ Side = Callable[[str, passk_eval.Options], tuple[int, float]]
 def bare(model: str, options: passk_eval.Options) -> tuple[int, float]:
     from passk_eval.models.vllm_backend import VllmEngine, sampling_params
 
-    [job] = open_sessions([model], options)
-    tasks = [target.task for target in job.targets()]
+    [job] = open_sessions([model], [options])
+    tasks = [target.task for target in job.targets]
     longest = max(len(task.token_ids) + task.max_tokens for task in tasks)
     spec = LocalModel(model, options).engine_spec(longest, options.out)
     llm = VllmEngine(spec).llm
-    requests = [(task, index) for task in tasks for index in range(job.orders[0].n)]
+    requests = [(task, index) for task in tasks for index in range(job.plans[0].n)]
     started = time.perf_counter()
     outputs = llm.generate(
         [{"prompt_token_ids": list(task.token_ids)} for task, _ in requests],

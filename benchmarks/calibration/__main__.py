@@ -26,6 +26,7 @@ _CELLS = {
     "false_alarms": cells.false_alarms,
     "power": cells.power,
     "thresholds": cells.thresholds,
+    "agreement": cells.agreement,
     "stopping": cells.stopping,
 }
 _FULL = [(16, 1), (16, 4), (16, 8), (16, 16), (128, 16), (300, 256), (1024, 256)]

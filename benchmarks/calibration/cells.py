@@ -13,6 +13,7 @@ from benchmarks.calibration.trials import (
     Trial,
     finds_difference,
     finds_gain,
+    passes_default_gate,
     passes_gate,
     picked_test,
 )
@@ -105,6 +106,24 @@ def thresholds(data: Path) -> Iterator[Cell]:
                 worlds.fixed(base, candidate, n, (rule, rule)),
                 {"passed": passes_gate(k, points)},
             )
+
+
+def agreement(data: Path) -> Iterator[Cell]:
+    """Rarely solved problems, at a true change in pass@256 of exactly --min-gain."""
+    cases = {
+        "The worst tie": (0, [0.02] * 50 + [0], [0] * 50 + [1]),
+        "30 from 0.01 to 0.00": (-1, [0.01] * 30, [0] * 30),
+    }
+    for (case, (points, *levels)), n in product(cases.items(), (512, 640, 1024)):
+        base, candidate = (1 - (1 - np.array(each)) ** (1 / 256) for each in levels)
+        yield Cell(
+            {"case": case, "n": n, "min_gain": points},
+            worlds.fixed(base, candidate, n),
+            {
+                "alone": passes_default_gate(points, alone=True),
+                "passed": passes_default_gate(points, alone=False),
+            },
+        )
 
 
 def _rates(data: Path, problems: int) -> np.ndarray:

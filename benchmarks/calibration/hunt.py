@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.calibration.trials import Trial, finds_difference, rates_of
+from benchmarks.calibration.trials import finds_difference, rates_of, remembering
 from benchmarks.calibration.worlds import fixed
 from passk_eval.evaluation import StopRule
-from passk_eval.stats.counts import Paired
 
 _SCREENING = 400
 _PARENTS, _FINALISTS = 5, 3
@@ -52,7 +51,7 @@ class Tie:
         base, candidate = (np.repeat(1 - (1 - level) ** (1 / k), sizes) for level in levels)
         rule = StopRule(after, n) if after else None
         world = fixed(base, candidate, n, (rule, rule))
-        trial = _remembering(finds_difference(test, k))
+        trial = remembering(finds_difference(test, k))
         return rates_of({test: trial}, world, repetitions, seed)[test]
 
 
@@ -121,17 +120,3 @@ def _balanced(groups: list[Group]) -> tuple[Group, ...] | None:
     (size, _, candidate), *rest = groups
     base = candidate + sum(count * (after - before) for count, before, after in rest) / size
     return ((size, base, candidate), *rest) if 0 <= base <= 1 else None
-
-
-def _remembering(trial: Trial) -> Trial:
-    """On a few problems the same counts come up again and again."""
-    seen: dict[bytes, bool] = {}
-
-    def remembered(pair: Paired, rng: np.random.Generator) -> bool:
-        rows = np.stack([pair.base.n, pair.base.c, pair.candidate.n, pair.candidate.c])
-        key = rows[:, np.lexsort(rows)].tobytes()
-        if key not in seen:
-            seen[key] = trial(pair, rng)
-        return seen[key]
-
-    return remembered

@@ -10,7 +10,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from passk_eval.analysis.method import Method
+from passk_eval.criteria import Method
 from passk_eval.stats.counts import Counts, Paired
 from passk_eval.stats.estimators import Floats
 from passk_eval.stats.subsample import subsample_terms

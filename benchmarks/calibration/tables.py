@@ -28,7 +28,7 @@ def write_tables(results: dict[str, Any], page: Path) -> None:
 def _span(cells: Sequence[Cell], key: str) -> str:
     rates = [cell[key] for cell in cells if cell.get(key) is not None]
     ends = (min(rates), max(rates)) if rates else ()
-    return " to ".join(dict.fromkeys(f"{100 * rate:.1f}" for rate in ends)) or "-"
+    return "–".join(dict.fromkeys(f"{100 * rate:.1f}" for rate in ends)) or "-"
 
 
 def _groups(cells: Sequence[Cell], *keys: str) -> list[tuple[list[str], list[Cell]]]:
@@ -39,9 +39,9 @@ def _groups(cells: Sequence[Cell], *keys: str) -> list[tuple[list[str], list[Cel
 
 
 def _false_alarms(cells: Sequence[Cell]) -> Rows:
-    return [["Problems", "n", "k", "`compare` picks", *(f"`{test}`" for test in _TESTS)]] + [
+    return [["n", "k", *(f"`{test}`" for test in _TESTS)]] + [
         [*names, *(_span(group, test) for test in _TESTS)]
-        for names, group in _groups(cells, "problems", "n", "k", "picked")
+        for names, group in _groups(cells, "n", "k")
     ]
 
 
@@ -53,15 +53,16 @@ def _power(cells: Sequence[Cell]) -> Rows:
 
 
 def _thresholds(cells: Sequence[Cell]) -> Rows:
-    return [["Problems", "n", "`--stop-after`", "Passed at k=1", "At large k"]] + [
+    return [["n", "`--stop-after`", "Passed at k=1", "At large k"]] + [
         [*names, *(_span([x for x in group if (x["k"] > 1) == big], "passed") for big in (0, 1))]
-        for names, group in _groups(cells, "problems", "n", "stop_after")
+        for names, group in _groups(cells, "n", "stop_after")
     ]
 
 
-def _stopping(cells: Sequence[Cell]) -> Rows:
-    return [["Problems", "k", "False alarms"]] + [
-        [*names, _span(group, "calibrated")] for names, group in _groups(cells, "problems", "k")
+def _agreement(cells: Sequence[Cell]) -> Rows:
+    return [["Case", "n=512", "n=640", "n=1024"]] + [
+        [name, *(f"{_span([x], 'passed')} ({_span([x], 'alone')})" for x in group)]
+        for (name,), group in _groups(cells, "case")
     ]
 
 
@@ -84,6 +85,6 @@ _TABLES: dict[str, Callable[[Sequence[Cell]], Rows]] = {
     "false_alarms": _false_alarms,
     "power": _power,
     "thresholds": _thresholds,
-    "stopping": _stopping,
+    "agreement": _agreement,
     "worst_cases": _worst_cases,
 }

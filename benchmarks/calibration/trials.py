@@ -7,14 +7,15 @@ import numpy as np
 from benchmarks.calibration.screen import surely_inconclusive
 from benchmarks.calibration.worlds import World
 from passk_eval.analysis.comparison import compare_pairing
-from passk_eval.analysis.gate import Criteria, judge
-from passk_eval.analysis.method import Method, SampleSize, TestName, choose_test
-from passk_eval.analysis.pairing import PairedBenchmark, Pairing
+from passk_eval.analysis.gate import judge
+from passk_eval.analysis.test_choice import SampleSize, choose_test
+from passk_eval.analysis.verdict import interval_status, status_at
+from passk_eval.checks.pairing import PairedBenchmark, Pairing
+from passk_eval.criteria import Criteria, Method, TestName
 from passk_eval.evaluation import BenchmarkCounts, Evaluation
 from passk_eval.stats.across_problems import across_problems_test
-from passk_eval.stats.calibrated import calibrated_test
+from passk_eval.stats.calibrated import calibrated_test, normal_test
 from passk_eval.stats.counts import CANNOT_TELL, Inference, Paired
-from passk_eval.stats.normal import normal_test
 from passk_eval.stats.subsample import subsample_draws, subsample_test
 
 DEFAULTS = Method()
@@ -63,14 +64,26 @@ def _infer(test: str, pair: Paired, k: int, rng: np.random.Generator) -> Inferen
 
 def passes_gate(k: int, min_gain: float) -> Trial:
     """`gate --test calibrated -k K --min-gain POINTS`."""
-    criteria, method = Criteria(k=k, min_gain=min_gain), Method(test="calibrated")
+    criteria = Criteria(k=k, min_gain=min_gain, test="calibrated")
 
     def trial(pair: Paired, rng: np.random.Generator) -> bool:
-        if normal_test([pair], k, method.alpha).low <= min_gain / 100:
+        if normal_test([pair], k, criteria.alpha).low <= min_gain / 100:
             return False
-        return judge(compare_pairing(_pairing(pair), k, method), criteria).passed
+        return judge(_pairing(pair), criteria).passed
 
     return trial
+
+
+def passes_default_gate(min_gain: float, *, alone: bool) -> Trial:
+    """By the gate's rule, or by the paper's interval `alone`. No check of the data helps it."""
+
+    def trial(pair: Paired, rng: np.random.Generator) -> bool:
+        (row,) = compare_pairing(_pairing(pair), 256, DEFAULTS, findings=[]).rows
+        if alone:
+            return interval_status(row.low, row.high, min_gain / 100) == "passed"
+        return status_at(row, min_gain / 100) == "passed"
+
+    return remembering(trial)
 
 
 def _pairing(pair: Paired) -> Pairing:
@@ -85,3 +98,17 @@ def _pairing(pair: Paired) -> Pairing:
         (PairedBenchmark("simulated", base, candidate),),
         (),
     )
+
+
+def remembering(trial: Trial) -> Trial:
+    """On a few problems the same counts come up again and again."""
+    seen: dict[bytes, bool] = {}
+
+    def remembered(pair: Paired, rng: np.random.Generator) -> bool:
+        rows = np.stack([pair.base.n, pair.base.c, pair.candidate.n, pair.candidate.c])
+        key = rows[:, np.lexsort(rows)].tobytes()
+        if key not in seen:
+            seen[key] = trial(pair, rng)
+        return seen[key]
+
+    return remembered

@@ -8,7 +8,7 @@ from scipy.optimize import brentq
 from passk_eval.evaluation import StopRule
 from passk_eval.stats.counts import Counts, Paired
 from passk_eval.stats.estimators import Floats
-from passk_eval.stats.simulation import plausible_rates, shifted, simulate_run, true_pass_at_k
+from passk_eval.stats.power import plausible_rates, shifted, simulate_run, true_pass_at_k
 
 World = Callable[[np.random.Generator], Paired]
 Rules = tuple[StopRule | None, StopRule | None]

@@ -1,7 +1,6 @@
 """python -m benchmarks.fairness [--trials N]: writes results/fairness.json."""
 
 import argparse
-import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,14 +10,15 @@ from typing import Any
 import numpy as np
 
 from benchmarks.fairness import sides
-from benchmarks.fairness.sides import Random, Samples, shifted
+from benchmarks.fairness.sides import Random, Samples, generator, shifted
 from benchmarks.figures import save_figures
-from passk_eval.analysis.comparison import compare_pairing, data_notices
-from passk_eval.analysis.gate import Criteria, judge
-from passk_eval.analysis.pairing import PairedBenchmark, Pairing, pair_up
-from passk_eval.analysis.selection import take
+from passk_eval.analysis.gate import judge
+from passk_eval.checks import check
+from passk_eval.checks.pairing import PairedBenchmark, Pairing, pair_up
+from passk_eval.criteria import Criteria
 from passk_eval.errors import PasskError
 from passk_eval.notices import Effect
+from passk_eval.selection import take
 from passk_eval.stats.estimators import Floats
 
 Sampler = Callable[[Random, Floats, int], Samples]
@@ -99,22 +99,18 @@ def paired(base: Samples, candidate: Samples) -> Pairing:
     return Pairing(ours, theirs, (pair,), ())
 
 
-def effects(pairing: Pairing) -> set[Effect]:
-    return {notice.effect for notice in data_notices(pairing)} - {Effect.NONE}
+def is_suspect(pairing: Pairing) -> bool:
+    return any(x.effect is not Effect.NONE or x.kind.retest for x in check(pairing))
 
 
 def is_refused(pairing: Pairing) -> bool:
-    if not effects(pairing):
+    if not is_suspect(pairing):
         return False
     try:
-        judge(compare_pairing(pairing, 1, CRITERIA.method()), CRITERIA)
+        judge(pairing, CRITERIA)
     except PasskError:
         return True
     return False
-
-
-def generator(*names: object) -> Random:
-    return np.random.default_rng(zlib.crc32(repr(names).encode()))
 
 
 def false_refusals(name: str, sample: Sampler, trials: int) -> dict[str, float]:
@@ -142,7 +138,7 @@ def power(name: str, trials: int) -> list[dict[str, Any]]:
             rates = RATES["mixed"](rng, problems)
             base = fault(rng, rates, 64, **is_fair) if is_fair else sides.even(rng, rates, 64)
             pairing = paired(base, fault(rng, rates, 64, **{parameter: value}))
-            found += bool(effects(pairing))
+            found += is_suspect(pairing)
             bias += float(pairing.benchmarks[0].counts.differences(1).mean())
         percentages = {"found": 100 * found / trials, "bias": round(100 * bias / trials, 1)}
         rows.append({"problems": problems, parameter: value, **percentages})
@@ -158,7 +154,7 @@ def with_common(trials: int, problems: int, lost: float, *, at_random: bool) -> 
         (counts,) = candidate.benchmarks
         times = rng.lognormal(0 if at_random else 0.6 * (1 - counts.c), 0.6, problems)
         kept = take(counts, np.argsort(times)[: round((1 - lost) * problems)].tolist())
-        found += bool(effects(pair_up(base, replace(candidate, benchmarks=(kept,)), common=True)))
+        found += is_suspect(pair_up(base, replace(candidate, benchmarks=(kept,)), common=True))
     return 100 * found / trials
 
 

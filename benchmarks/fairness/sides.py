@@ -1,15 +1,16 @@
 """One side of a comparison, sampled fairly or with a fault, as the readers would hand it over."""
 
+import zlib
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from passk_eval.evaluation import BenchmarkCounts, Evaluation, Health, Ints
-from passk_eval.stats.arrangement import Arrangement, Rows, arrangement_notices
+from passk_eval.evaluation import BenchmarkCounts, Evaluation, Flags, Ints
+from passk_eval.grading.grade import Outcome
+from passk_eval.samples.arrangement import Arrangement, Rows, arrangement_notices
+from passk_eval.samples.table import AT_LIMIT, CODES, STOPPED, SampleTable, sums
 from passk_eval.stats.estimators import Floats
-from passk_eval.stats.lengths import count_lengths
-from passk_eval.stats.repeats import Flags, count_texts, sums
 
 Random = np.random.Generator
 BUDGET = 8192
@@ -31,25 +32,32 @@ class Samples:
 
     def evaluation(self, label: str) -> Evaluation:
         n, correct = self.n, self.correct
-        health: dict[str, Ints] = {}
+        outcome = np.where(correct, CODES[Outcome.CORRECT], CODES[Outcome.WRONG]).astype(np.int8)
+        table = SampleTable(n=n, outcome=outcome)
         if self.texts is not None:
-            long = np.full(len(correct), self.long)
-            health |= count_texts(n, self.texts.astype(np.uint32), correct, long)
+            text_bytes = np.full(len(correct), 1000 if self.long else 10, np.int32)
+            table = replace(table, text_hash=self.texts.astype(np.uint32), text_bytes=text_bytes)
         if self.tokens is not None and self.cut is not None:
-            at_limit = sums(n, self.cut) * self.says_cut
-            health |= count_lengths(n, self.tokens, correct)
-            health |= {"unanswered": sums(n, self.cut), "at_limit": at_limit}
+            outcome[self.cut & ~correct] = CODES[Outcome.UNANSWERED]
+            finish = np.where(self.cut & self.says_cut, AT_LIMIT, STOPPED).astype(np.int8)
+            table = replace(
+                table, tokens=self.tokens, finish=finish, failures=(Outcome.UNANSWERED,)
+            )
         counts = BenchmarkCounts(
             name="simulated",
             ids=tuple(map(str, range(len(n)))),
             n=n,
             c=sums(n, correct),
-            health=Health(**health),
+            health=table.health(),
             conditions={"max_tokens": self.budget} if self.budget else {},
         )
         rows = Rows(n, correct, self.arrangement.starts(n), self.arrangement)
         notices = tuple(arrangement_notices(label, [rows]))
         return Evaluation(label=label, benchmarks=(counts,), notices=notices)
+
+
+def generator(*names: object) -> Random:
+    return np.random.default_rng(zlib.crc32(repr(names).encode()))
 
 
 def shifted(rates: Floats, logits: float | Floats) -> Floats:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from benchmarks.focal_experiment.task import ANSWER_TOKENS
 
 METHODS = ("grpo", "dapo", "cispo")
+HEADS = 4
 FOCAL_GAMMA = 1
 SEEDS = (0, 1, 2)
 TRAINING_PROBLEMS = 1250

@@ -1,4 +1,4 @@
-"""The stages' records as figures, and as the tables of docs/focal-experiment.md."""
+"""The stages' records as figures, and as the tables that docs/focal-theory.md sums up."""
 
 import json
 import statistics

@@ -26,14 +26,14 @@ def character_tokenizer() -> Any:
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token="<pad>", eos_token="<eos>")
 
 
-def untrained_model() -> Any:
+def untrained_model(heads: int) -> Any:
     torch.manual_seed(0)
     config = LlamaConfig(
         vocab_size=len(VOCABULARY),
         hidden_size=64,
         intermediate_size=128,
         num_hidden_layers=2,
-        num_attention_heads=4,
+        num_attention_heads=heads,
         max_position_embeddings=32,
         initializer_range=0.08,
         bos_token_id=None,
@@ -43,13 +43,13 @@ def untrained_model() -> Any:
     return LlamaForCausalLM(config)
 
 
-def pretrain(folder: Path) -> None:
+def pretrain(folder: Path, heads: int) -> None:
     """Right answers first, then careless ones.
 
     A model that has seen right answers alone is already as sure as it should be, and leaves RL
     nothing to gain. After careless text it knows more than it shows, as language models do.
     """
-    model = untrained_model()
+    model = untrained_model(heads)
     fit(model, products("train", seed=0), steps=6000, peak_learning_rate=4e-3)
     fit(model, with_slips(products("train", seed=2)), steps=500, peak_learning_rate=1e-3)
     character_tokenizer().save_pretrained(folder)

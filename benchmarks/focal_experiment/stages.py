@@ -18,13 +18,16 @@ BASE = "base"
 
 def train_all() -> None:
     write_problems(Path("train.jsonl"), "train", design.TRAINING_PROBLEMS)
-    _once("pretrain", partial(pretrain, Path(BASE)))
+    _once("pretrain", partial(pretrain, Path(BASE), design.HEADS))
     for run in design.RUNS:
-        command = (
-            f"focal train {BASE} {run.name} -b train.jsonl {design.ASKING} {design.TRAINING} "
-            f"--method {run.method} --gamma {run.gamma} --seed {run.seed} --overwrite"
-        )
-        _once(f"train {run.name}", partial(passk_eval, command))
+        _once(f"train {run.name}", partial(train, BASE, run.name, run))
+
+
+def train(base: str, output: str, run: design.Run) -> str:
+    return passk_eval(
+        f"focal train {base} {output} -b train.jsonl {design.ASKING} {design.TRAINING} "
+        f"--method {run.method} --gamma {run.gamma} --seed {run.seed} --overwrite"
+    )
 
 
 def judge_all() -> None:
