@@ -8,25 +8,26 @@ from typing import Any
 import numpy as np
 
 from passk_eval.analysis.curve import Curve, curve_of
-from passk_eval.analysis.result import Result
+from passk_eval.analysis.result import HasAverage, Result
 from passk_eval.analysis.test_choice import SampleSize, choose_ks, choose_test, subsample_obstacle
 from passk_eval.analysis.verdict import (
     ComparisonRow,
     boxed_only,
-    by_rules_alone,
     judge_notices,
     row_notices,
+    scopes_of,
     stopped_unboxed_notices,
     unboxed_notices,
     verdict_of,
     with_verdicts,
+    without_right,
 )
 from passk_eval.checks import check
 from passk_eval.checks.pairing import Lineup, PairedBenchmark, Pairing
 from passk_eval.criteria import Correction, GateTest, Ks, Method, TestName
 from passk_eval.errors import PasskError
 from passk_eval.notices import Notice
-from passk_eval.selection import pooled, scopes, shares, slices_of, take
+from passk_eval.selection import pooled, shares, slices_of, take
 from passk_eval.stats.across_problems import across_problems_test
 from passk_eval.stats.calibrated import calibrated_test
 from passk_eval.stats.counts import Inference, mean_difference
@@ -35,7 +36,7 @@ from passk_eval.stats.subsample import subsample_draws, subsample_test
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Comparison(Result):
+class Comparison(Result, HasAverage[ComparisonRow]):
     base: str
     candidate: str
     test: GateTest
@@ -56,11 +57,6 @@ class Comparison(Result):
     warnings: tuple[Notice, ...]
     pairing: Pairing = field(repr=False, compare=False)
     """Both evaluations, and their counts problem by problem, never pooled."""
-
-    @property
-    def overall(self) -> tuple[ComparisonRow, ...]:
-        """The rows of the average, or of the only benchmark, by k."""
-        return tuple(row for row in self.rows if row.benchmark == self.rows[-1].benchmark)
 
 
 def choose_ks_and_test(
@@ -99,23 +95,22 @@ def compare_pairing(
     ks, test, notices = choose_ks_and_test(k, method, sample_sizes(pairing))
     confirm = test == "subsample" and (confirm or method.test is None or bool(thresholds))
     benchmarks = pairing.tested(method.pool)
-    covered = dict(scopes([each.name for each in benchmarks], benchmarks))
-    rows = _rows(covered, ks, test, method, confirm)
     notices += check(pairing, pool=method.pool) if findings is None else findings
 
-    def rows_of(others: Sequence[PairedBenchmark]) -> list[ComparisonRow]:
-        return _rows(
-            dict(scopes([each.name for each in others], others)), ks, test, method, confirm
-        )
+    def rows_of(pairs: Sequence[PairedBenchmark]) -> list[ComparisonRow]:
+        by_k = [_rows_at(each, scopes_of(pairs), test, method) for each in ks]
+        rows = [row for same_benchmark in zip(*by_k, strict=True) for row in same_benchmark]
+        return with_verdicts(rows, method, confirm=confirm)
 
-    by_rules = by_rules_alone(benchmarks)
+    rows = rows_of(benchmarks)
+    by_rules = without_right(benchmarks, "judge_only")
     notices += judge_notices(benchmarks, rows, rows_of(by_rules) if by_rules else ())
     boxed = boxed_only(benchmarks)
     if boxed:
         notices += unboxed_notices(rows, rows_of(boxed), thresholds)
     elif boxed is None:
-        notices += stopped_unboxed_notices(rows, covered)
-    notices += row_notices(rows, covered, pairing, test, method.alpha)
+        notices += stopped_unboxed_notices(rows, scopes_of(benchmarks))
+    notices += row_notices(rows, pairing, test, method)
     return Comparison(
         base=pairing.base.label,
         candidate=pairing.candidate.label,
@@ -133,18 +128,6 @@ def compare_pairing(
         warnings=tuple(dict.fromkeys(notices)),
         pairing=pairing,
     )
-
-
-def _rows(
-    covered: dict[str, list[PairedBenchmark]],
-    ks: Sequence[int],
-    test: TestName,
-    method: Method,
-    confirm: bool,
-) -> list[ComparisonRow]:
-    by_k = [_rows_at(each, covered, test, method) for each in ks]
-    rows = [row for same_benchmark in zip(*by_k, strict=True) for row in same_benchmark]
-    return with_verdicts(rows, method, confirm=confirm)
 
 
 def _slice_rows(

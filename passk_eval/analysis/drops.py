@@ -64,8 +64,8 @@ def drops_in_games(
         for k, results in by_k.items():
             for name in np.unique(names).tolist():
                 own = results[names == name]
-                tally = betting.Tally((own > 0).sum(), (own < 0).sum(), len(own))
-                tested.append(Drop(name, k, float(own.mean()), betting.p_value(tally)))
+                p_value = betting.p_value(betting.Tally.of(own))
+                tested.append(Drop(name, k, float(own.mean()), p_value))
     return shown_drops(tested, alpha)
 
 

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from passk_eval.analysis.comparison import compare_pairing, sample_sizes
-from passk_eval.analysis.result import Result
+from passk_eval.analysis.result import HasAverage, Result
 from passk_eval.analysis.test_choice import choose_ks, default_ks
 from passk_eval.analysis.verdict import Verdict
 from passk_eval.checks import check
@@ -84,7 +84,7 @@ SourceLengths = Sequence[SampleLengths]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Lengths(Result):
+class Lengths(Result, HasAverage[BudgetRow]):
     base: str
     candidate: str
     alpha: float
@@ -96,16 +96,9 @@ class Lengths(Result):
     warnings: tuple[Notice, ...]
     sides: tuple[SourceLengths, SourceLengths] = field(repr=False, compare=False)
 
-    @property
-    def overall(self) -> tuple[BudgetRow, ...]:
-        """The rows of the average, or of the only benchmark."""
-        return tuple(row for row in self.rows if row.benchmark == self.rows[-1].benchmark)
-
 
 def mean_tokens(benchmarks: Sequence[BenchmarkCounts]) -> float | None:
-    """Problems count alike, and so do benchmarks, as in a score."""
-    means = [(x.health.tokens / x.n).mean() for x in benchmarks if x.health.tokens is not None]
-    return float(np.mean(means)) if len(means) == len(benchmarks) else None
+    return share(benchmarks, "tokens")
 
 
 def asked_budgets(budgets: Sequence[int] | None) -> list[int] | None:

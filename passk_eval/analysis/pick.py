@@ -17,15 +17,14 @@ import numpy as np
 
 from passk_eval.analysis.gate import Cost, GateResult
 from passk_eval.analysis.result import frame
-from passk_eval.analysis.sequential import problem_weights
-from passk_eval.checks.games import Sampler, Steps
+from passk_eval.checks.games import GameSampler, Steps
 from passk_eval.criteria import MOST_BUDGET, Criteria, Target
 from passk_eval.digest import digest
 from passk_eval.errors import PasskError
 from passk_eval.evaluation import Ints
 from passk_eval.stats import betting
 from passk_eval.stats.estimators import Floats
-from passk_eval.stats.games import BASE, YES, Ending, GameRequest, Rules, Series
+from passk_eval.stats.games import BASE, YES, Ending, GameRequest, Rules, Series, problem_weights
 
 if TYPE_CHECKING:
     import pandas
@@ -78,7 +77,7 @@ class Halving:
 
     def __init__(
         self,
-        sampler: Sampler,
+        sampler: GameSampler,
         fingerprints: Sequence[str],
         benchmarks: Sequence[str],
         criteria: Criteria,
@@ -147,7 +146,7 @@ class Halving:
             games, difference, low, high = self._games[side][0], None, None, None
             if rank > 1:
                 results = self._solved(side, 0) - self._solved(self.order[0], 0)[:games]
-                tally = betting.Tally((results > 0).sum(), (results < 0).sum(), games)
+                tally = betting.Tally.of(results)
                 low, high = map(float, betting.interval(tally, self._criteria.alpha))
                 difference = float(results.mean())
             misses = [name for name, room in self._rooms(side) if room.size and room.mean() < 0]
@@ -167,11 +166,8 @@ class Halving:
 
     def cost(self) -> Cost:
         """But for what this command drew, which the sessions know."""
-        tokens = 0
-        for side in range(len(self._series)):
-            for problem, used in enumerate(self._used(side).tolist()):
-                if used:
-                    tokens += int(self._sampler.tokens(side, problem)[:used].sum())
+        sides = range(len(self._series))
+        tokens = sum(self._sampler.tokens_read(side, self._used(side)) for side in sides)
         full = len(self._series) * self.full_run
         return Cost(samples=self.samples, tokens=tokens, budget=self.budget, full_samples=full)
 
@@ -264,11 +260,8 @@ class Halving:
         return self._series[side][index].results(0, self._games[side][index])
 
     def _used(self, side: int) -> Ints:
-        used = np.zeros(len(self._names), np.int64)
-        for series, games in zip(self._series[side], self._games[side], strict=True):
-            problems = np.array(series.problems(0, games), np.int64)
-            np.maximum.at(used, problems, np.array(series.ends[0][:games], np.int64))
-        return used
+        played = zip(self._series[side], self._games[side], strict=True)
+        return np.max([series.used(0, games) for series, games in played], axis=0)
 
 
 def _firsts(series: Series, games: int) -> list[tuple[int, int]]:

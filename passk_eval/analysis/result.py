@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
 
 if TYPE_CHECKING:
     import pandas
+
+Row = TypeVar("Row", bound=Any)
 
 _NAMES = ("source", "method", "benchmark", "name", "test")
 _SIZES = ("n", "budget", "gain")
@@ -83,6 +85,16 @@ class Result:
                     last = measure if name == "estimate" else f"{measure}_{name}".lstrip("_")
                     metrics["/".join([*path, last])] = float(value)
         return metrics
+
+
+class HasAverage(Generic[Row]):
+    """A result whose last rows are those of the average, or of the only benchmark."""
+
+    rows: tuple[Row, ...]
+
+    @property
+    def overall(self) -> tuple[Row, ...]:
+        return tuple(row for row in self.rows if row.benchmark == self.rows[-1].benchmark)
 
 
 def records(rows: Iterable[Any]) -> list[dict[str, Any]]:

@@ -34,7 +34,16 @@ from passk_eval.digest import digest
 from passk_eval.notices import Needs, Notice
 from passk_eval.selection import AVERAGE, POOLED, Shares, percent, shares, spoken
 from passk_eval.stats import betting
-from passk_eval.stats.games import BASE, CANDIDATE, Ending, GameRequest, Match, Rules, Series
+from passk_eval.stats.games import (
+    BASE,
+    CANDIDATE,
+    Ending,
+    GameRequest,
+    Match,
+    Rules,
+    Series,
+    problem_weights,
+)
 from passk_eval.stats.ratio import RatioSeries
 
 _GAMES_FOR_A_CAP_OF_ZERO = 1000
@@ -199,13 +208,10 @@ class SequentialTest:
 
     def _cost(self) -> Cost:
         """But for what this command drew, which the sessions know."""
-        tokens = 0
-        for side, used in enumerate(self._retests.match.used()):
-            for problem in np.flatnonzero(used).tolist():
-                tokens += int(self._samples.sampler.tokens(side, problem)[: used[problem]].sum())
+        used = enumerate(self._retests.match.used())
         return Cost(
             samples=self.samples,
-            tokens=tokens,
+            tokens=sum(self._samples.sampler.tokens_read(side, each) for side, each in used),
             budget=self.budget,
             full_samples=self._full_samples,
         )
@@ -226,9 +232,6 @@ class SequentialTest:
         overall = [index for index, each in enumerate(self._targets) if not each.benchmark]
         return max(overall, key=self.match.standing.games.__getitem__)
 
-    def _weights(self, benchmark: str | None) -> np.ndarray:
-        return problem_weights(self._names, benchmark, self._criteria.pool)
-
     def _rules_of_change(self, target: Target) -> Rules:
         criteria = self._criteria
         too_small = None
@@ -240,7 +243,7 @@ class SequentialTest:
             k=min(target.k, self.budget),
             threshold=target.threshold,
             alpha=criteria.alpha,
-            weights=self._weights(target.benchmark),
+            weights=problem_weights(self._names, target.benchmark, criteria.pool),
             seed=self._seed(target.name, target.k, *place),
             too_small=too_small,
         )
@@ -251,7 +254,7 @@ class SequentialTest:
             k=1,
             threshold=-(self._criteria.max_truncated or 0) / 100,
             alpha=self._criteria.alpha,
-            weights=self._weights(benchmark),
+            weights=problem_weights(self._names, benchmark, self._criteria.pool),
             seed=self._seed("max-truncated", benchmark),
             signs=(-1, 0) if side == BASE else (0, -1),
             trait="truncated",
@@ -271,7 +274,12 @@ class SequentialTest:
 
     def _by_problem(self, index: int, read: Pairing) -> Pairing:
         series, games = self.match.series[index], self.match.standing.games[index]
-        return self._samples.of_series(series, games, read)
+        problems = series.problems(0, games)
+        played = [
+            zip(problems, series.starts[side], series.solved[side], strict=False)
+            for side in (BASE, CANDIDATE)
+        ]
+        return self._samples.by_game(played, read)
 
     @property
     def _overall(self) -> str:
@@ -368,14 +376,6 @@ class SequentialTest:
             games=sum(each.games for each in positions.values()),
             samples=sum(each.samples for each in positions.values()),
         )
-
-
-def problem_weights(names: np.ndarray, benchmark: str | None, pool: bool) -> np.ndarray:
-    """For games on one benchmark, or on the average. `names` has each problem's benchmark."""
-    if benchmark:
-        return (names == benchmark).astype(float)
-    _, places, sizes = np.unique(names, return_inverse=True, return_counts=True)
-    return np.ones(len(places)) if pool else 1 / sizes[places]
 
 
 def _explanations(row: ComparisonRow, games: Pairing) -> Iterable[Notice]:

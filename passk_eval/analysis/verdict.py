@@ -2,24 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
+from passk_eval.analysis.result import Row
 from passk_eval.checks.completeness import explanations
 from passk_eval.checks.pairing import PairedBenchmark, Pairing
 from passk_eval.criteria import Method, TestName
 from passk_eval.errors import name_some
 from passk_eval.evaluation import BenchmarkCounts
 from passk_eval.notices import Notice
-from passk_eval.selection import Shares, percent, share, spoken
+from passk_eval.selection import Shares, percent, scopes, share, spoken
 from passk_eval.stats.across_problems import spread
 from passk_eval.stats.counts import holm, problem_weight
 from passk_eval.stats.estimators import TIE
 
 Verdict = Literal["better", "worse", "inconclusive"]
 Status = Literal["passed", "unclear", "failed"]
-AnyRow = TypeVar("AnyRow", bound=Any)
 
 _NOTABLE_UNBOXED_GAP = 0.2
 _WORDS = {"better": "better", "worse": "worse", "inconclusive": "unclear"}
@@ -55,7 +55,7 @@ def verdict_of(difference: float, significant: bool) -> Verdict:
     return "better" if difference > 0 else "worse"
 
 
-def with_verdicts(rows: Sequence[AnyRow], method: Method, *, confirm: bool) -> list[AnyRow]:
+def with_verdicts(rows: Sequence[Row], method: Method, *, confirm: bool) -> list[Row]:
     """The rows of a comparison or a study, with their p-values corrected if the method says so.
 
     With `confirm`, a verdict needs the calibrated test too.
@@ -96,13 +96,14 @@ def status_at(row: ComparisonRow, threshold: float) -> Status:
 HANDFUL = 5
 
 
+def scopes_of(pairs: Sequence[PairedBenchmark]) -> dict[str, list[PairedBenchmark]]:
+    return dict(scopes([each.name for each in pairs], pairs))
+
+
 def row_notices(
-    rows: Sequence[ComparisonRow],
-    covered: Mapping[str, Sequence[PairedBenchmark]],
-    pairing: Pairing,
-    test: TestName,
-    alpha: float,
+    rows: Sequence[ComparisonRow], pairing: Pairing, test: TestName, method: Method
 ) -> list[Notice]:
+    covered, alpha = scopes_of(pairing.tested(method.pool)), method.alpha
     notices = _sameness(pairing)
     decided = [row for row in rows if row.verdict != "inconclusive"]
     # One warning a kind: that of the last row, which is the average where it applies.
@@ -124,19 +125,19 @@ def row_notices(
             "which allows for rarely solved problems, does not confirm it."
         )
         notices.append(Notice("not_confirmed", message))
-    if few := [_named(row) for row in decided[::-1] if _few_carry(row, covered[row.benchmark])]:
+    few = [_named(row) for row in decided[::-1] if _few_carry(row, covered[row.benchmark])]
+    if few:
         message = (
             f"A handful of problems make up nearly all of the change on {name_some(few)}. "
             "Read them with `passk-eval show`."
         )
         notices.append(Notice("few_problems", message))
-    if test == "across-problems" and (
-        flat := [
-            _named(row)
-            for row in rows
-            if spread([pair.counts.differences(row.k) for pair in covered[row.benchmark]]) is None
-        ]
-    ):
+    flat = [
+        _named(row)
+        for row in (rows if test == "across-problems" else ())
+        if spread([pair.counts.differences(row.k) for pair in covered[row.benchmark]]) is None
+    ]
+    if flat:
         message = (
             f"The test cannot tell on {name_some(flat)}: it needs two or more problems a "
             "benchmark, and changes that vary between them."
@@ -173,15 +174,27 @@ def _sameness(pairing: Pairing) -> list[Notice]:
     return [Notice("identical", message)]
 
 
-def boxed_only(benchmarks: Sequence[PairedBenchmark]) -> list[PairedBenchmark] | None:
-    """The counts under --boxed-only. Empty if they are the same or unknown, and `None` if a
-    stopping rule, which counted all right answers, would bias them."""
-    sides = [side for pair in benchmarks for side in (pair.base, pair.candidate)]
-    if not share(sides, "unboxed_correct") or _boxes_play_no_part(sides):
+def without_right(pairs: Sequence[PairedBenchmark], trait: str) -> list[PairedBenchmark] | None:
+    """The counts without the right answers of this trait. Empty if they are the same or unknown,
+    and `None` if a stopping rule, which counted all right answers, would bias them."""
+
+    def recounted(side: BenchmarkCounts) -> BenchmarkCounts:
+        lost = getattr(side.health, trait)
+        return side if lost is None else replace(side, c=side.c - lost)
+
+    sides = [side for pair in pairs for side in (pair.base, pair.candidate)]
+    if not _known_share(sides, trait):
         return []
     if any(side.stop_rule for side in sides):
         return None
-    return [PairedBenchmark(x.name, _boxed(x.base), _boxed(x.candidate)) for x in benchmarks]
+    return [PairedBenchmark(x.name, recounted(x.base), recounted(x.candidate)) for x in pairs]
+
+
+def boxed_only(pairs: Sequence[PairedBenchmark]) -> list[PairedBenchmark] | None:
+    sides = [side for pair in pairs for side in (pair.base, pair.candidate)]
+    if share(sides, "unboxed_correct") is None or _boxes_play_no_part(sides):
+        return []
+    return without_right(pairs, "unboxed_correct")
 
 
 def _boxes_play_no_part(sides: Sequence[BenchmarkCounts]) -> bool:
@@ -190,11 +203,6 @@ def _boxes_play_no_part(sides: Sequence[BenchmarkCounts]) -> bool:
     return without > 0.99 and all(
         "box" not in str(x.conditions.get("prompt", "box")) for x in sides
     )
-
-
-def _boxed(side: BenchmarkCounts) -> BenchmarkCounts:
-    assert side.health.unboxed_correct is not None
-    return replace(side, c=side.c - side.health.unboxed_correct)
 
 
 def unboxed_notices(
@@ -223,17 +231,9 @@ def unboxed_notices(
         return []
     name = rows[-1].benchmark if changes[-1][0].benchmark == rows[-1].benchmark else None
     name = name or changes[0][0].benchmark
-    results = "; ".join(
-        f"pass@{x.k} changes by {100 * x.difference:+.1f} [{100 * x.low:+.1f}, "
-        f"{100 * x.high:+.1f}] ({word}), not {100 * row.difference:+.1f}"
-        for row, x, word in changes
-        if row.benchmark == name
-    )
-    return [
-        Notice(
-            "unboxed_could_explain", f"{opening} on {spoken(name)}: with --boxed-only, {results}."
-        )
-    ]
+    results = "; ".join(_recounted_change(*x) for x in changes if x[0].benchmark == name)
+    message = f"{opening} on {spoken(name)}: with --boxed-only, {results}."
+    return [Notice("unboxed_could_explain", message)]
 
 
 def _formats_differ(row: ComparisonRow) -> bool:
@@ -241,21 +241,11 @@ def _formats_differ(row: ComparisonRow) -> bool:
     return row.verdict != "inconclusive" and abs(gap) >= _NOTABLE_UNBOXED_GAP
 
 
-def by_rules_alone(benchmarks: Sequence[PairedBenchmark]) -> list[PairedBenchmark]:
-    """The counts without what only a judge model accepted. Empty if they are the same, or if a
-    stopping rule would bias them."""
-
-    def without_judge(side: BenchmarkCounts) -> BenchmarkCounts:
-        judged = side.health.judge_only
-        return side if judged is None else replace(side, c=side.c - judged)
-
-    sides = [side for pair in benchmarks for side in (pair.base, pair.candidate)]
-    if not _judge_share(sides) or any(side.stop_rule for side in sides):
-        return []
-    return [
-        PairedBenchmark(x.name, without_judge(x.base), without_judge(x.candidate))
-        for x in benchmarks
-    ]
+def _recounted_change(row: ComparisonRow, other: ComparisonRow, word: str) -> str:
+    return (
+        f"pass@{other.k} changes by {100 * other.difference:+.1f} [{100 * other.low:+.1f}, "
+        f"{100 * other.high:+.1f}] ({word}), not {100 * row.difference:+.1f}"
+    )
 
 
 def judge_notices(
@@ -264,10 +254,8 @@ def judge_notices(
     by_rules: Sequence[ComparisonRow] = (),
 ) -> list[Notice]:
     """How much of the change rests on a judge model. `by_rules` has a row for each of `rows`."""
-    base, candidate = (
-        _judge_share([x.base for x in pairs]),
-        _judge_share([x.candidate for x in pairs]),
-    )
+    base = _known_share([x.base for x in pairs], "judge_only")
+    candidate = _known_share([x.candidate for x in pairs], "judge_only")
     if not (base or candidate):
         return []
     message = (
@@ -276,8 +264,7 @@ def judge_notices(
         "on it alone."
     )
     changes = [
-        f"pass@{x.k} changes by {100 * x.difference:+.1f} [{100 * x.low:+.1f}, "
-        f"{100 * x.high:+.1f}] ({_WORDS[x.verdict]}), not {100 * row.difference:+.1f}"
+        _recounted_change(row, x, _WORDS[x.verdict])
         for row, x in zip(rows, by_rules, strict=False)
         if row.benchmark == rows[-1].benchmark
     ]
@@ -286,8 +273,8 @@ def judge_notices(
     return [Notice("judge_only", message)]
 
 
-def _judge_share(sides: Sequence[BenchmarkCounts]) -> float:
-    return sum(share([side], "judge_only") or 0 for side in sides) / max(len(sides), 1)
+def _known_share(sides: Sequence[BenchmarkCounts], trait: str) -> float:
+    return sum(share([side], trait) or 0 for side in sides) / max(len(sides), 1)
 
 
 def stopped_unboxed_notices(

@@ -27,7 +27,7 @@ from passk_eval.sources.spelling import gate_command
 
 log = logging.getLogger(__name__)
 
-Verdict = TypeVar("Verdict", bound=GateResult)
+AnyGate = TypeVar("AnyGate", bound=GateResult)
 
 _FOLDER = ".history"
 _CHECK_FIELDS = ("name", "benchmark", "k", "threshold", "value", "low", "high", "status")
@@ -83,8 +83,8 @@ def _read(path: Path) -> HistoryRow:
 
 
 def recorded(
-    result: Verdict, sides: Sides, criteria: Criteria, choice: Sides | None = None
-) -> Verdict:
+    result: AnyGate, sides: Sides, criteria: Criteria, choice: Sides | None = None
+) -> AnyGate:
     """Store the verdict unless it is a replay, and give it back with the earlier tries named.
 
     `choice` has the base and all that a pick chose from.

@@ -21,7 +21,7 @@ from passk_eval.generation.session import Session
 from passk_eval.notices import Needs, Notice
 from passk_eval.runs.disk import replacing
 from passk_eval.stats.betting import looks_at
-from passk_eval.stats.games import BASE, CANDIDATE, YES, GameRequest, game_end
+from passk_eval.stats.games import BASE, CANDIDATE, YES, GameRequest, game_end, problem_weights
 
 _FORMAT = 1
 
@@ -30,7 +30,7 @@ Game = tuple[int, int, int]
 
 
 @dataclass
-class Entry:
+class WatchedStep:
     played: PlayedStep
     stamp: str
     """Of the step's folder, when it was last found to hold these weights."""
@@ -52,7 +52,7 @@ class WatchRecord:
         self._key = digest([fingerprint, training, asked, alarm.k, alarm.pool, alarm.seed])
         self.folder = base.options.out / ".watches" / self._key[:12]
         self.path = self.folder / "steps.watch"
-        self.entries: list[Entry] = []
+        self.entries: list[WatchedStep] = []
         self._used: dict[str, Counter[int]] = {}
         """By a run's fingerprint and problem. A sample's luck must count only once."""
 
@@ -67,9 +67,7 @@ class WatchRecord:
             stored = json.loads(self.path.read_bytes())
             if stored["format"] != _FORMAT:
                 raise PasskError(f"{self.path} is from a later passk-eval. Upgrade to go on.")
-            self.entries = [
-                Entry(**each | {"played": _played(**each["played"])}) for each in stored["entries"]
-            ]
+            self.entries = [_watched(**each) for each in stored["entries"]]
             self._used = {run: Counter(dict(ends)) for run, ends in stored["used"].items()}
         except (ValueError, LookupError, TypeError, AttributeError):
             raise PasskError(
@@ -125,7 +123,7 @@ class WatchRecord:
             checkpoint=totals[CANDIDATE],
             warnings=tuple(Notice(each.code, each.message) for each in findings),
         )
-        self.entries.append(Entry(played, stamp, checkpoint.run.manifest.fingerprint))
+        self.entries.append(WatchedStep(played, stamp, checkpoint.run.manifest.fingerprint))
         self.write()
 
     def _used_of(self, session: Session) -> Counter[int]:
@@ -133,11 +131,10 @@ class WatchRecord:
 
     def _draw_problems(self, benchmarks: Sequence[str]) -> list[int]:
         """The same for every training from this base, so the next needs no new sample of it."""
-        _, places, sizes = np.unique(benchmarks, return_inverse=True, return_counts=True)
-        weights = np.ones(len(places)) if self._alarm.pool else 1 / sizes[places]
+        weights = problem_weights(np.array(benchmarks), None, self._alarm.pool)
         seed = digest([self.base.run.manifest.fingerprint, self._alarm.seed, len(self.entries)])
         rng = np.random.default_rng(int(seed, 16))
-        return list(map(int, rng.choice(len(places), self._alarm.games, p=weights / weights.sum())))
+        return rng.choice(len(weights), self._alarm.games, p=weights / weights.sum()).tolist()
 
     def _games(
         self, session: Session, problems: Sequence[ProblemKey], drawn: Sequence[int]
@@ -171,6 +168,10 @@ def _totals(samples: GameSamples, side: int, games: Sequence[Game], used: int) -
         first_tokens=sum(lengths),
         first_tokens_squared=sum(length**2 for length in lengths),
     )
+
+
+def _watched(played: dict[str, Any], **rest: Any) -> WatchedStep:
+    return WatchedStep(_played(**played), **rest)
 
 
 def _played(

@@ -38,6 +38,7 @@ from passk_eval.stats.games import (
     YES,
     GameRequest,
     Match,
+    Requests,
     Rules,
     Series,
     game_end,
@@ -45,8 +46,6 @@ from passk_eval.stats.games import (
 )
 
 ByProblem = Mapping[int, list[GameRequest]]
-Requests = Callable[[int], ByProblem]
-"""For a side, by problem: the games whose samples are still lacking."""
 Steps = Iterator[Requests]
 """Each must be drawn before the next is asked for."""
 
@@ -61,7 +60,7 @@ _MOST_LOST_IN_A_ROW = 16
 _FEWEST_PROBLEMS_FOR_COPIES = 64
 
 
-class Sampler(Protocol):
+class GameSampler(Protocol):
     slots: int
     """How many episodes are open at once; 0 where samples are drawn in rounds."""
 
@@ -70,6 +69,8 @@ class Sampler(Protocol):
     def cost_of_a_round(self) -> float: ...
 
     def tokens(self, side: int, problem: int) -> Ints: ...
+
+    def tokens_read(self, side: int, used: Ints) -> int: ...
 
     def samples_read(self, side: int, used: Ints) -> Evaluation: ...
 
@@ -84,7 +85,7 @@ def in_order(lineup: Lineup) -> list[tuple[str, str]]:
 
 
 class GameSamples:
-    def __init__(self, sampler: Sampler, lineup: Lineup) -> None:
+    def __init__(self, sampler: GameSampler, lineup: Lineup) -> None:
         self.sampler, self.lineup = sampler, lineup
         self.benchmarks = np.array([name for name, _ in in_order(lineup)])
         """Of each problem."""
@@ -126,14 +127,6 @@ class GameSamples:
             )
             sides.append(replace(whole, benchmarks=benchmarks, samples=None))
         return self.lineup.scored(*sides)
-
-    def of_series(self, series: Series, games: int, read: Pairing) -> Pairing:
-        problems = series.problems(0, games)
-        played = [
-            zip(problems, series.starts[side], series.solved[side], strict=False)
-            for side in (BASE, CANDIDATE)
-        ]
-        return self.by_game(played, read)
 
     def block(self, read: Pairing, rng: np.random.Generator) -> Ints:
         """By problem, the samples that settle a hint of copies or cuts, which few games cannot."""

@@ -4,7 +4,7 @@ import math
 import sys
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from passk_eval.evaluation import BenchmarkCounts, Evaluation, Ints
 from passk_eval.generation.demand import CORRECT, MISSING, Need
 from passk_eval.generation.flow import Flow
-from passk_eval.generation.plan import Target
+from passk_eval.generation.plan import PlannedTask
 from passk_eval.generation.sampler import sampling
 from passk_eval.generation.session import Session
 from passk_eval.grading.grade import Outcome
@@ -23,12 +23,10 @@ from passk_eval.runs.counting import CORRECT_CODE, Selection, sample_table
 from passk_eval.runs.ledger import Ledger
 from passk_eval.runs.reading import drawing_of, evaluation_of
 from passk_eval.samples.table import BLANK, CODES, FAILED, sums
-from passk_eval.stats.games import UNKNOWN, YES, GameRequest, Trait, game_end
+from passk_eval.stats.games import UNKNOWN, YES, GameRequest, Requests, Trait, still_open
 
 ProblemKey = tuple[str, str]
 """A benchmark's name and an id."""
-Requests = Callable[[int], Mapping[int, Sequence[GameRequest]]]
-"""For a side, the games to prepare, by problem."""
 
 # How much of a game's likely length to ask for at once, with a busy engine and with an idle one.
 _THRIFTY_SHARE, _EAGER_SHARE = 0.25, 0.75
@@ -71,15 +69,8 @@ class GamesNeed(Need):
         return self._tape.count(UNKNOWN, 0, self._reach(eager=True))
 
     def _strike_off(self) -> None:
-        requests = []
-        for games, k, start in self._requests:
-            while games:
-                end = game_end(self._tape, start, k)
-                if end is None:
-                    requests.append(GameRequest(games, k, start))
-                    break
-                games, start = games - 1, end
-        self._requests = requests
+        left = (still_open(self._tape, each) for each in self._requests)
+        self._requests = [each for each in left if each.games]
 
     def _reach(self, eager: bool) -> int:
         """A game is serial, so ask ahead: by a part of its likely length at the rate so far."""
@@ -106,7 +97,7 @@ class MatchSampler:
 
     def __init__(self, sessions: Sequence[Session], problems: Sequence[ProblemKey]) -> None:
         self.sessions, self._problems = sessions, problems
-        self._seats: dict[int, tuple[list[Target], list[Target]]] = {}
+        self._seats: dict[int, tuple[list[PlannedTask], list[PlannedTask]]] = {}
         self.slots = 0
         if all(each.plays_episodes for each in sessions):
             self.slots = min(each.options.open_episodes for each in sessions)
@@ -154,6 +145,11 @@ class MatchSampler:
         ledger, slots = self._slots(side, problem)
         return ledger["tokens"][slots].astype(np.int64)
 
+    def tokens_read(self, side: int, used: Ints) -> int:
+        """Of the first `used` samples of each problem."""
+        problems = np.flatnonzero(used).tolist()
+        return sum(int(self.tokens(side, each)[: used[each]].sum()) for each in problems)
+
     def samples_read(self, side: int, used: Ints) -> Evaluation:
         """The first `used` samples of each problem. They are no basis for a score."""
         session, chosen = self.sessions[side], []
@@ -194,7 +190,7 @@ class MatchSampler:
             )
         return counts
 
-    def _targets(self, side: int) -> list[Target]:
+    def _targets(self, side: int) -> list[PlannedTask]:
         """In the match's order. A session gets new ones when another command changes its run."""
         targets = self.sessions[side].targets
         if side not in self._seats or self._seats[side][0] is not targets:

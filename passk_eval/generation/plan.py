@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from passk_eval import conditions
 from passk_eval.digest import digest
 from passk_eval.errors import PasskError, name_some
-from passk_eval.evaluation import Ints
+from passk_eval.evaluation import Ints, StopRule
 from passk_eval.generation.demand import CORRECT, MISSING, WRONG, Need, StoppingNeed
-from passk_eval.generation.replanning import StoredPlan, leave_plan, replan
 from passk_eval.grading.catalog import grader_of
 from passk_eval.grading.grade import EPISODE
 from passk_eval.models.engine import Model, Task
@@ -33,6 +32,11 @@ _MOST_TOKENS = 2**31 - 1
 
 Purpose = Literal["store", "score", "games"]
 """Only to store samples do a plug-in's old grades count. Games leave a stored plan as it is."""
+
+
+class StoredPlan(NamedTuple):
+    entry: Entry | None
+    table: list[StoredProblem]
 
 
 class BenchmarkPlan:
@@ -73,7 +77,7 @@ class BenchmarkPlan:
         if old_entry and not old_entry.extra:
             before = planned_selection(self.name, self.ledger, table, old_entry)
         self.was_unfinished = bool(before and before.lacking())
-        self.entry, self.table = replan(
+        self.entry, self.table = _replan(
             entry, table, self.selection(), before, whole=benchmark.whole
         )
         self.wanted = [self.table[number] for number in numbers]
@@ -160,7 +164,7 @@ class BenchmarkPlan:
         if old and self.table == self._stored.table:
             entry = replace(entry, source=old.source)  # The same problems need no new write.
         if self._waits and not finished:
-            return leave_plan(self._stored, entry, self.table)
+            return _leave_plan(self._stored, entry, self.table)
         return entry, self.table
 
     def _entry(self, options: Options, numbers: Sequence[int]) -> Entry:
@@ -192,7 +196,7 @@ class BenchmarkPlan:
         )
 
 
-class Target(NamedTuple):
+class PlannedTask(NamedTuple):
     """A problem to sample, and where its samples belong."""
 
     task: Task
@@ -265,3 +269,63 @@ def _find_or_add(
             f"of {model.context:,}. Shorten it, leave it out, or raise -E max_model_len=N."
         )
     return numbers
+
+
+def _leave_plan(
+    stored: StoredPlan, entry: Entry, table: list[StoredProblem]
+) -> tuple[Entry, list[StoredProblem]]:
+    """Room for a request's samples, while the run goes on counting what it did."""
+    if stored.entry is None:
+        return replace(entry, extra=True), table
+    rows = [replace(old, problem=table[old.number].problem) for old in stored.table]
+    rows += [replace(row, planned=0) for row in table[len(rows) :]]
+    return replace(stored.entry, grader=entry.grader, budget_chosen=entry.budget_chosen), rows
+
+
+def _replan(
+    entry: Entry,
+    table: list[StoredProblem],
+    asked: Selection,
+    before: Selection | None,
+    *,
+    whole: bool,
+) -> tuple[Entry, list[StoredProblem]]:
+    """After `-n 1024`, asking for `-n 64` keeps all 1024; `--limit` leaves the others alone.
+
+    `entry` carries the request's rule. With `whole`, problems that were not asked for have left
+    the benchmark.
+    """
+    n = asked.planned[0]
+    wanted = {row.problem.id: row.number for row in asked.problems}
+    old = {row.problem.id: row.planned for row in before.problems} if before else {}
+    same_rule = before is None or _terms(before.rule) == _terms(asked.rule)
+    if before is None:
+        planned, keeps_rule = dict.fromkeys(wanted, n), False
+    elif not whole and old.keys() - wanted.keys():
+        # The others were sampled under the old rule, and would be biased if read under another.
+        raised = {id: max(n, old.get(id, 0)) for id in wanted} if same_rule else {}
+        planned, keeps_rule = old | raised, True
+    else:
+        finished = not before.lacking()
+        keeps_rule = finished and not asked.lacking() and all(old.get(id, 0) >= n for id in wanted)
+        kept = {row.problem.id: row.planned for row in asked.problems}
+        if not keeps_rule and not (finished and same_rule):
+            # Back to what all have completed, since nothing says that the rest will come.
+            completed = before.completed_by_all()
+            kept = {id: min(each, completed) for id, each in kept.items()}
+        planned = {id: max(n, each) for id, each in kept.items()}
+    if before and keeps_rule:
+        after, floor = _terms(before.rule)
+        entry = replace(entry, stop_after=after, min_samples=floor)
+
+    def planned_for(row: StoredProblem) -> int:
+        if row.problem.id not in wanted:
+            return row.planned if row.problem.id in planned else 0
+        # An edited problem has several rows, and only the one that was asked for counts.
+        return planned.get(row.problem.id, 0) if wanted[row.problem.id] == row.number else 0
+
+    return entry, [replace(row, planned=planned_for(row)) for row in table]
+
+
+def _terms(rule: StopRule | None) -> tuple[int | None, int]:
+    return (rule.after, rule.floor) if rule else (None, 0)

@@ -9,7 +9,7 @@ from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from passk_eval.finishes import plain_finish
-from passk_eval.generation.plan import BenchmarkPlan, Target
+from passk_eval.generation.plan import BenchmarkPlan, PlannedTask
 from passk_eval.models.engine import Task
 from passk_eval.runs.counting import CORRECT_CODE
 from passk_eval.runs.ledger import Ledger
@@ -37,7 +37,7 @@ class _Stored(NamedTuple):
 
 
 class Probe:
-    def __init__(self, targets: Sequence[Target]) -> None:
+    def __init__(self, targets: Sequence[PlannedTask]) -> None:
         by_plan: dict[BenchmarkPlan, dict[int, Task]] = defaultdict(dict)
         for target in targets:
             by_plan[target.plan][target.row.number] = target.task

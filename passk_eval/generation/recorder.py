@@ -13,7 +13,7 @@ import numpy as np
 
 from passk_eval.evaluation import Ints
 from passk_eval.generation.demand import Need
-from passk_eval.generation.plan import BenchmarkPlan, Target
+from passk_eval.generation.plan import BenchmarkPlan, PlannedTask
 from passk_eval.generation.scheduler import Arrival, Scheduler
 from passk_eval.grading.grade import Grade, Outcome
 from passk_eval.grading.pool import GradingPool
@@ -50,7 +50,11 @@ class _Batch:
 
 class Recorder:
     def __init__(
-        self, writer: RunWriter, pool: GradingPool, targets: Sequence[Target], scheduler: Scheduler
+        self,
+        writer: RunWriter,
+        pool: GradingPool,
+        targets: Sequence[PlannedTask],
+        scheduler: Scheduler,
     ) -> None:
         self.samples = self.tokens = 0
         self.new_samples: Counter[str] = Counter()

@@ -9,7 +9,7 @@ from passk_eval.errors import PasskError
 from passk_eval.evaluation import Evaluation, Outline
 from passk_eval.generation.budget import as_filed, with_budget
 from passk_eval.generation.demand import Need
-from passk_eval.generation.plan import BenchmarkPlan, Purpose, Target
+from passk_eval.generation.plan import BenchmarkPlan, PlannedTask, Purpose
 from passk_eval.grading.pool import GradingPool
 from passk_eval.models.engine import Model, PlaysEpisodes
 from passk_eval.notices import Notice
@@ -38,7 +38,7 @@ class Session:
         self.raised_budget = raised_budget
         self.run = self._find_run()
         self.plans: list[BenchmarkPlan] = []
-        self.targets: list[Target] = []
+        self.targets: list[PlannedTask] = []
         """Each problem of each plan. A task's number is its place here."""
         self.new_samples: Counter[str] = Counter()
         """By benchmark."""
@@ -169,5 +169,7 @@ class Session:
     def _adopt(self, plans: list[BenchmarkPlan]) -> None:
         self.plans = plans
         rows = [(plan, row) for plan in plans for row in plan.wanted]
-        self.targets = [Target(plan.task(i, row), plan, row) for i, (plan, row) in enumerate(rows)]
+        self.targets = [
+            PlannedTask(plan.task(i, row), plan, row) for i, (plan, row) in enumerate(rows)
+        ]
         check_disjoint((each.task.first_seed, each.plan.n) for each in self.targets)

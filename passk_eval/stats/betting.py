@@ -32,6 +32,10 @@ class Tally(NamedTuple):
     losses: ArrayLike
     games: ArrayLike
 
+    @classmethod
+    def of(cls, results: NDArray[np.int64]) -> "Tally":
+        return cls((results > 0).sum(), (results < 0).sum(), len(results))
+
     @property
     def mirrored(self) -> "Tally":
         return Tally(self.losses, self.wins, self.games)

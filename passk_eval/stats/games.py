@@ -9,7 +9,7 @@ import math
 from array import array
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -54,20 +54,38 @@ class GameRequest(NamedTuple):
     start: int
 
 
-def unplayed(tape: bytes, request: GameRequest) -> list[GameRequest]:
-    """What is left of a request, for a sampler that knows only which samples are correct."""
+Requests = Callable[[int], Mapping[int, Sequence[GameRequest]]]
+"""For a side, by problem: the games whose samples are still lacking."""
+
+
+def still_open(tape: bytes | bytearray, request: GameRequest) -> GameRequest:
+    """Without the games that have ended."""
     games, k, start = request
     while games:
         end = game_end(tape, start, k)
         if end is None:
             break
         games, start = games - 1, end
+    return GameRequest(games, k, start)
+
+
+def unplayed(tape: bytes, request: GameRequest) -> list[GameRequest]:
+    """What is left of a request, for a sampler that knows only which samples are correct."""
+    games, k, start = left = still_open(tape, request)
     if not games:
         return []
     unknown = (tape + bytes([UNKNOWN])).index(UNKNOWN, start)
     # The open game goes on from there. The later ones can only be placed roughly until it ends.
     rest = GameRequest(1, k - tape.count(NO, start, unknown), unknown)
-    return [rest, GameRequest(games, k, start)] if games > 1 else [rest]
+    return [rest, left] if games > 1 else [rest]
+
+
+def problem_weights(names: np.ndarray, benchmark: str | None, pool: bool) -> Floats:
+    """For games on one benchmark, or on the average. `names` has each problem's benchmark."""
+    if benchmark:
+        return (names == benchmark).astype(float)
+    _, places, sizes = np.unique(names, return_inverse=True, return_counts=True)
+    return np.ones(len(places)) if pool else 1 / sizes[places]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,8 +149,14 @@ class Series:
         return np.sum(signed, axis=0, dtype=np.int64)
 
     def tally(self, games: int) -> Tally:
-        results = self.results(0, games)
-        return Tally((results > 0).sum(), (results < 0).sum(), games)
+        return Tally.of(self.results(0, games))
+
+    def used(self, side: int, games: int) -> Ints:
+        """By problem, how many samples the first games have read."""
+        used = np.zeros(len(self.rules.weights), np.int64)
+        problems = np.array(self.problems(0, games), np.int64)
+        np.maximum.at(used, problems, np.array(self.ends[side][:games], np.int64))
+        return used
 
     def tallies(self, games: int) -> Tally:
         """After each of 0, 1, ... `games` games."""
@@ -159,7 +183,8 @@ class Series:
         turns = []
         for side in self.sides:
             tape, start = tapes(side, problem, self.rules.trait), self._next[side][problem]
-            if (end := game_end(tape, start, self.rules.k)) is None:
+            end = game_end(tape, start, self.rules.k)
+            if end is None:
                 return False
             turns.append((side, start, end, tape[end - 1]))
         spent = self.spent[-1]
@@ -284,9 +309,8 @@ class Match:
     def _used(self, games: Sequence[int]) -> Ints:
         used = self._used_before.copy()
         for series, played in zip(self.series, games, strict=True):
-            problems = np.array(series.problems(0, played), np.int64)
             for side in series.sides:
-                np.maximum.at(used[side], problems, np.array(series.ends[side][:played], np.int64))
+                used[side] = np.maximum(used[side], series.used(side, played))
         return used
 
     def _games_at(self, clock: int) -> list[int]:

@@ -8,8 +8,7 @@ from typing import Literal
 import numpy as np
 
 from passk_eval.analysis.comparison import choose_ks_and_test, compare_pairing
-from passk_eval.analysis.lengths import mean_tokens
-from passk_eval.analysis.result import Result
+from passk_eval.analysis.result import HasAverage, Result
 from passk_eval.analysis.study.arms import Alignment, Arm
 from passk_eval.analysis.test_choice import choose_ks, default_ks
 from passk_eval.analysis.verdict import Verdict, row_notices, verdict_of, with_verdicts
@@ -18,7 +17,7 @@ from passk_eval.errors import name_some
 from passk_eval.evaluation import BenchmarkCounts
 from passk_eval.notices import Notice
 from passk_eval.options import MOST_SAMPLES
-from passk_eval.selection import counts_of, scopes, spoken
+from passk_eval.selection import counts_of, scopes, share, spoken
 from passk_eval.stats.calibrated import critical_z
 from passk_eval.stats.counts import CANNOT_TELL, Inference, without_dust
 from passk_eval.stats.seeds import Design, sampling_variance
@@ -79,7 +78,7 @@ class StudyRow:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Study(Result):
+class Study(Result, HasAverage[StudyRow]):
     baseline: str
     unit: Literal["seed", "checkpoint"]
     test: Literal["welch", "paired"] | TestName
@@ -94,11 +93,6 @@ class Study(Result):
     rows: tuple[StudyRow, ...]
     warnings: tuple[Notice, ...]
     alignment: Alignment = field(repr=False, compare=False)
-
-    @property
-    def overall(self) -> tuple[StudyRow, ...]:
-        """The rows of the average, or of the only benchmark."""
-        return tuple(row for row in self.rows if row.benchmark == self.rows[-1].benchmark)
 
 
 def choose_study(
@@ -167,7 +161,7 @@ def _score(
         sampling, bounded = sampling_variance(counts, k)
         sd, sampling_sd = without_dust(float(values.std(ddof=1))), math.sqrt(sampling)
         training_sd = math.sqrt(max(0.0, sd**2 - sampling))
-    lengths = [tokens for tokens in map(mean_tokens, seeds) if tokens is not None]
+    lengths = [x for x in (share(seed, "tokens") for seed in seeds) if x is not None]
     return MethodScore(
         method=method,
         benchmark=benchmark,
@@ -235,9 +229,7 @@ def _checkpoint_rows(
             replace(row, verdict=x.verdict, p_value=x.p_value, p_calibrated=x.p_calibrated)
             for row, x in zip(comparison.rows, own, strict=True)
         ]
-        benchmarks = comparison.pairing.tested(method.pool)
-        covered = dict(scopes([pair.name for pair in benchmarks], benchmarks))
-        doubts = row_notices(judged, covered, comparison.pairing, test, method.alpha)
+        doubts = row_notices(judged, comparison.pairing, test, method)
         notices += [
             Notice(doubt.code, f"{each.name}: {doubt.message}")
             for doubt in doubts
@@ -276,12 +268,12 @@ def _sampling_error(*sides: MethodScore) -> float:
 def _advised(
     row: StudyRow, design: Design, sides: Sequence[MethodScore], n: int, alpha: float
 ) -> StudyRow:
-    share = min(1.0, (_sampling_error(*sides) / design.error) ** 2)
+    part = min(1.0, (_sampling_error(*sides) / design.error) ** 2)
     bounded = any(side.sampling_is_bound for side in sides)
-    growth = None if bounded else design.growth_needed(row.difference, share, alpha)
+    growth = None if bounded else design.growth_needed(row.difference, part, alpha)
     return replace(
         row,
-        sampling_share=share,
+        sampling_share=part,
         sampling_is_bound=bounded,
         detectable=design.detectable(alpha),
         seeds_needed=design.seeds_needed(row.difference, alpha),

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
+from passk_eval.analysis.comparison import sample_sizes
 from passk_eval.analysis.test_choice import SampleSize
 from passk_eval.checks import pair_notices, source_notices
 from passk_eval.checks.pairing import Lineup, Pairing, align
@@ -136,8 +137,7 @@ class Alignment:
         return {method.name: [next(each) for _ in method.sources] for method in self.methods}
 
     def sample_sizes(self) -> list[SampleSize]:
-        sides = [self.lineups[0].sides[0], *(lineup.sides[1] for lineup in self.lineups)]
-        return [SampleSize.of(each, side.label) for side, counts in sides for each in counts]
+        return [size for lineup in self.lineups for size in sample_sizes(lineup)]
 
     def pairing_notices(self) -> list[Notice]:
         lineups = (*(self.pairings or self.lineups), *self.mismatches)
