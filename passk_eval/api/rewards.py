@@ -7,13 +7,14 @@ from functools import cache, lru_cache
 from typing import Any
 
 from passk_eval.errors import PasskError, name_some
+from passk_eval.finishes import plain_finish
 from passk_eval.grading.catalog import GRADERS, find_grader
 from passk_eval.grading.code.tests import COLUMNS as TEST_COLUMNS
 from passk_eval.grading.code.tests import columns_in_gold
 from passk_eval.grading.grade import OTHER_GOLDS, Attempt, Grade, Outcome
 from passk_eval.grading.grader import Grader
 from passk_eval.grading.pool import GradingPool
-from passk_eval.markers import REASONING_MARKERS
+from passk_eval.markers import CLOSES_REASONING, OPENS_REASONING, REASONING_MARKERS, left_open
 from passk_eval.models.tokenizer import special_tokens
 from passk_eval.problems.custom import read_custom
 from passk_eval.problems.record import Record, is_blank
@@ -57,10 +58,14 @@ def is_correct(
         columns[name] = structured(columns[name])
     if isinstance(columns.get("choices"), Mapping):
         columns["choices"] = [text for _, text in sorted(columns["choices"].items())]
-    if isinstance(gold, list | tuple):
-        columns |= _any_of(_plain(gold))
+    gold = _plain(gold)
+    # A list of tests must pass as a whole.
+    if isinstance(gold, list) and not (grader == "python" and columns_in_gold(gold)):
+        columns |= _any_of(gold)
         gold = columns.pop("gold")
-    attempt = Attempt(response, as_text(_plain(gold)), finish_reason, problem, columns)
+    if plain_finish(finish_reason) != "stop":
+        response = left_open(problem) + response
+    attempt = Attempt(response, as_text(gold), finish_reason, problem, columns)
     for faulty, reason in SHARED_POOL.gold_faults(chosen, [attempt]):
         raise PasskError(
             f"{_describe(chosen, faulty, reason)}. Correct it, or choose another grader."
@@ -80,6 +85,7 @@ def trl_reward(
     prompts: Sequence[Any] | None = None,
     completion_ids: Sequence[Any] | None = None,
     tokenizer: Any = None,
+    chat_template_kwargs: Any = None,
     gold_column: str | None = None,
     grader: str | None = None,
     boxed_only: bool = False,
@@ -89,7 +95,8 @@ def trl_reward(
 
     A row without a usable gold gets `None`, which TRL skips. Set the options with
     `functools.partial`. TRL drops special tokens and does not say which completions were cut off;
-    with the `tokenizer`, both are taken from the tokens.
+    with the `tokenizer`, both are taken from the tokens. Its chat template, with the trainer's
+    `chat_template_kwargs`, also shows whether the prompt has opened the reasoning.
     """
     if tokenizer is not None and completion_ids is not None:
         responses = _decoded(completion_ids, tokenizer)
@@ -103,6 +110,9 @@ def trl_reward(
                 f"trl_reward(): there are {len(responses)} completions, and {len(each)} {name}. "
                 "Give one for each completion."
             )
+    # The budget has cut none that is shorter than another.
+    longest = max(map(len, completion_ids or ()), default=0)
+    shorter = {place for place, ids in enumerate(completion_ids or ()) if len(ids) < longest}
     tasks = {}
     for place, (response, finish_reason) in enumerate(responses):
         row = Row("trl_reward()", {name: _plain(each[place]) for name, each in cells.items()})
@@ -110,8 +120,15 @@ def trl_reward(
         try:
             attempt, usual = _read(row, prompt, gold_column)
         except _Ungradable as error:
-            _warn_once(str(error), "skipped")
+            _warn_of_row(str(error), "skipped")
             continue
+        if prompts and isinstance(prompts[place], str):
+            if finish_reason == "length" or (finish_reason is None and place not in shorter):
+                response = left_open(prompt) + response
+        elif prompts and finish_reason == "length":
+            response = _template_opener(tokenizer, prompts[place], chat_template_kwargs) + response
+        elif finish_reason is None:
+            _warn_of_open_reasoning(response, "Give trl_reward the tokenizer")
         attempt = attempt._replace(response=response, finish_reason=finish_reason)
         tasks[place] = (_built_in_grader(grader or usual, boxed_only), attempt)
     rewards = _rewards(tasks, "skipped")
@@ -126,12 +143,14 @@ def verl_reward(
     *,
     grader: str | None = None,
     boxed_only: bool = False,
+    opens_reasoning: bool = False,
     **_: Any,
 ) -> float:
     """For verl's `custom_reward_function`: 1.0 if the response is correct, and else 0.0.
 
     verl cannot skip a row. One without a usable gold gets 0.0 for every response, so that none
-    has an advantage.
+    has an advantage. Nor does it pass the prompt: set `opens_reasoning` if the chat template ends
+    in `<think>` or the like, so that reasoning that never ends gives no answer.
     """
     gold = _plain(ground_truth)
     cells = {**_plain(extra_info or {}), "gold": gold}
@@ -140,8 +159,12 @@ def verl_reward(
     try:
         attempt, usual = _read(Row("verl_reward()", cells), "", "gold")
     except _Ungradable as error:
-        _warn_once(str(error), "given 0")
+        _warn_of_row(str(error), "given 0")
         return 0.0
+    if opens_reasoning or left_open(as_text(cells.get("prompt"))) or left_open(attempt.problem):
+        solution_str = OPENS_REASONING[0] + solution_str
+    else:
+        _warn_of_open_reasoning(solution_str, "Set reward_kwargs.opens_reasoning=true")
     task = _built_in_grader(grader or usual, boxed_only), attempt._replace(response=solution_str)
     return _rewards({0: task}, "given 0").get(0, 0.0)
 
@@ -159,12 +182,12 @@ def _rewards(tasks: Mapping[int, tuple[Grader, Attempt]], fate: str) -> dict[int
     for grader in {grader for grader, _ in tasks.values()}:
         own = {str(n): a._replace(id=str(n)) for n, (g, a) in tasks.items() if g == grader}
         for attempt, reason in SHARED_POOL.gold_faults(grader, list(own.values())):
-            _warn_once(_describe(grader, attempt, reason), fate)
+            _warn_of_row(_describe(grader, attempt, reason), fate)
             own.pop(attempt.id, None)
         attempts = list(own.values())
         for attempt, grade in zip(attempts, SHARED_POOL.grade(grader, attempts), strict=True):
             if _has_no_verdict(grader, grade):
-                _warn_once(_describe(grader, attempt, grade.answer), fate)
+                _warn_of_row(_describe(grader, attempt, grade.answer), fate)
             else:
                 rewards[int(attempt.id)] = float(grade.outcome is Outcome.CORRECT)
     return rewards
@@ -182,8 +205,22 @@ def _describe(grader: Grader, attempt: Attempt, reason: str | None) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _warn_once(fault: str, fate: str) -> None:
-    log.warning("%s. Such rows are %s, and teach the model nothing.", fault, fate)
+def _warn_once(message: str) -> None:
+    log.warning(message)
+
+
+def _warn_of_row(fault: str, fate: str) -> None:
+    _warn_once(f"{fault}. Such rows are {fate}, and teach the model nothing.")
+
+
+def _warn_of_open_reasoning(response: str, remedy: str) -> None:
+    """One response says nothing certain about the prompts of others, so no reward changes."""
+    for opener, closer in zip(OPENS_REASONING, CLOSES_REASONING, strict=True):
+        if closer in response and opener not in response:
+            _warn_once(
+                f"A response has {closer} without {opener}. If the chat template opens the "
+                f"reasoning, an answer inside cut-off reasoning is rewarded. {remedy}."
+            )
 
 
 def _read(row: Row, prompt: str, gold_column: str | None) -> tuple[Attempt, str]:
@@ -307,3 +344,13 @@ def _decoded(completion_ids: Sequence[Any], tokenizer: Any) -> list[tuple[str, s
         )
         for ids in completion_ids
     ]
+
+
+def _template_opener(tokenizer: Any, messages: Any, variables: Any) -> str:
+    """What the chat template, called as TRL calls it, leaves open after these messages."""
+    if not getattr(tokenizer, "chat_template", None):
+        return ""
+    # A list is a data set's column of that name, which TRL does not give to the template.
+    variables = variables if isinstance(variables, Mapping) else {}
+    chat = {"add_generation_prompt": True, **variables}
+    return left_open(tokenizer.apply_chat_template(messages, tokenize=False, **chat))

@@ -50,3 +50,20 @@ def test_with_the_tokenizer_it_sees_the_markers_of_reasoning(tiny_model):
     ids = tokenizer(texts, add_special_tokens=False)["input_ids"]
     plain = tokenizer.batch_decode(ids, skip_special_tokens=True)
     assert trl_reward(plain, completion_ids=ids, tokenizer=tokenizer, answer=["1"] * 3) == [1, 0, 0]
+
+
+def test_with_the_tokenizer_it_sees_what_the_chat_template_opened(tiny_model):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_model)
+    tokenizer.add_tokens([r"\boxed{1}", "</think>"])
+    tokenizer.chat_template = "{{ messages[0].content }}{% if not brief %}<think>\n{% endif %}"
+    texts = [r"\boxed{1}", r"\boxed{1}</s>", r"0</think>\boxed{1}"]
+    reward = functools.partial(
+        trl_reward,
+        texts,
+        prompts=[[{"role": "user", "content": "0"}]] * 3,
+        completion_ids=tokenizer(texts, add_special_tokens=False)["input_ids"],
+        tokenizer=tokenizer,
+        answer=["1"] * 3,
+    )
+    assert reward() == [0, 1, 1]
+    assert reward(chat_template_kwargs={"brief": True}) == [1, 1, 1]

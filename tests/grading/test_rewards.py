@@ -140,6 +140,37 @@ def test_trl_reward_reads_texts_and_conversations():
     assert trl_reward(prompts=prompts, completions=replies, solution=solutions) == [1, 0]
 
 
+OPENED = "What is 2 + 2? <think>\n"
+UNFINISHED, FINISHED = r"Perhaps \boxed{4}.", r"Perhaps \boxed{5}.</think>\boxed{4}"
+
+
+def test_reasoning_that_the_prompt_opened_and_nothing_closed_gives_no_answer():
+    texts, golds = [UNFINISHED, FINISHED], ["4"] * 2
+    assert trl_reward(texts, prompts=[OPENED] * 2, answer=golds) == [0, 1]
+    assert trl_reward(texts, prompts=["What is 2 + 2?", OPENED], answer=golds) == [1, 1]
+    for settings in {"opens_reasoning": True}, {"extra_info": {"prompt": OPENED}}:
+        assert [verl_reward("sums", text, "4", **settings) for text in texts] == [0, 1]
+    assert [is_correct(t, 4, problem=OPENED, finish_reason="length") for t in texts] == [0, 1]
+
+
+def test_a_reply_that_ended_by_itself_counts_as_in_a_run():
+    """TRL may have dropped its closing marker as a special token."""
+    assert is_correct(UNFINISHED, 4, problem=OPENED)
+    ids = [[7] * 3, [7] * 8]
+    rewards = trl_reward([UNFINISHED] * 2, prompts=[OPENED] * 2, completion_ids=ids, answer=[4, 4])
+    assert rewards == [1, 0]
+
+
+def test_without_the_prompt_nothing_is_guessed_and_a_warning_names_the_remedy(caplog):
+    rewards._warn_once.cache_clear()
+    texts, chat = [UNFINISHED, FINISHED], [{"role": "user", "content": "What is 2 + 2?"}]
+    assert verl_reward("sums", f"<think>{FINISHED}", "4") == 1 and not caplog.text
+    assert trl_reward(texts * 2, prompts=[chat] * 4, answer=[4] * 4) == [1] * 4
+    assert [verl_reward("sums", text, "4") for text in texts] == [1, 1]
+    first, second = caplog.messages
+    assert "the tokenizer" in first and "opens_reasoning=true" in second
+
+
 def test_a_row_brings_its_grader():
     given = trl_reward(
         ["Answer: B", "Yes, indeed", "Yes indeed"],
@@ -204,6 +235,11 @@ def test_tests_in_the_ground_truth_are_run(program, truth):
     programs = [program.format(2), program.format(3)]
     assert [verl_reward("taco", each, truth, {"index": 7}) for each in programs] == [1, 0]
     assert trl_reward(programs, reward_model=[{"ground_truth": truth}] * 2) == [1, 0]
+
+
+def test_a_list_of_assertions_is_one_gold_of_which_all_must_pass():
+    tests = ["assert double(0) == 0", "assert double(3) == 6"]
+    assert [is_correct(DOUBLE.format(n), tests, grader="python") for n in (2, 3)] == [True, False]
 
 
 def test_ifevals_gold_may_be_an_object_or_its_text():
