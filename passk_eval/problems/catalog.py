@@ -17,15 +17,9 @@ from passk_eval.problems.benchmark import (
     Protocol,
 )
 from passk_eval.problems.custom import read_code, read_gpqa, read_ifeval, read_livecodebench
-from passk_eval.problems.record import (
-    Record,
-    content_id,
-    is_blank,
-    read_gold,
-    read_problem,
-    structured,
-)
+from passk_eval.problems.record import Record, content_id, is_blank, read_gold, read_problem
 from passk_eval.tables.cells import as_text, plain_name
+from passk_eval.tables.paths import structured
 
 _PLUS_LIMITS = {"cpu_seconds": 60, "memory_mb": 2048}
 _EVALPLUS = "Liu et al. 2023, arXiv:2305.01210"
@@ -40,7 +34,7 @@ class Builtin:
     subset: str | None = None
     other_subsets: tuple[str, ...] = ()
     """What `--subset` may choose instead."""
-    split: str
+    split: str = "test"
     sizes: tuple[int, ...] = ()
     """The problem counts of its published editions, the usual one first."""
     protocol: Protocol = field(default_factory=Protocol)
@@ -168,7 +162,6 @@ _MATH = (
         about="AIME I and II of 2025",
         citation="Mathematical Association of America, 2025",
         hub_id="math-ai/aime25",
-        split="test",
         sizes=(30,),
         read=_read_aime,
     ),
@@ -186,7 +179,6 @@ _MATH = (
         about="500 problems of MATH's test set",
         citation="Hendrycks et al. 2021, arXiv:2103.03874; Lightman et al. 2023, arXiv:2305.20050",
         hub_id="HuggingFaceH4/MATH-500",
-        split="test",
         sizes=(500,),
         read=_read_math500,
     ),
@@ -216,7 +208,6 @@ _GSM8K = Builtin(
     citation="Cobbe et al. 2021, arXiv:2110.14168",
     hub_id="openai/gsm8k",
     subset="main",
-    split="test",
     sizes=(1319,),
     read=_read_gsm8k,
 )
@@ -266,7 +257,6 @@ _CONTESTS = (
         about="Rewritten problems, harder than AIME",
         citation="ByteDance Seed 2025, arXiv:2504.13914",
         hub_id="ByteDance-Seed/BeyondAIME",
-        split="test",
         sizes=(100,),
         read=_read_contest,
     ),
@@ -277,7 +267,6 @@ _CODE = (
         about="Python functions, from their docstrings",
         citation="Chen et al. 2021, arXiv:2107.03374",
         hub_id="openai/openai_humaneval",
-        split="test",
         sizes=(164,),
         protocol=FUNCTION,
         read=_read_humaneval,
@@ -287,7 +276,6 @@ _CODE = (
         about="HumanEval with many more tests",
         citation=_EVALPLUS,
         hub_id="evalplus/humanevalplus",
-        split="test",
         sizes=(164,),
         protocol=FUNCTION,
         read=_read_humaneval_plus,
@@ -299,7 +287,6 @@ _CODE = (
         hub_id="google-research-datasets/mbpp",
         subset="full",
         other_subsets=("sanitized",),
-        split="test",
         sizes=(500, 257, 427, 974),
         protocol=FUNCTION,
         read=_read_mbpp,
@@ -309,7 +296,6 @@ _CODE = (
         about="MBPP's sound problems, with more tests",
         citation=_EVALPLUS,
         hub_id="evalplus/mbppplus",
-        split="test",
         sizes=(378,),
         protocol=FUNCTION,
         read=_read_mbpp_plus,
@@ -322,7 +308,6 @@ LIVECODEBENCH = Builtin(
     hub_id="livecodebench/code_generation_lite@0fe84c3912ea0c4d4a78037083943e8f0c4dd505",
     subset="release_v6",
     other_subsets=tuple(f"release_v{number}" for number in range(1, 6)),
-    split="test",
     sizes=(1055, 400, 511, 612, 713, 880, 175),
     protocol=CONTEST,
     read=read_livecodebench,

@@ -28,15 +28,9 @@ from passk_eval.problems.benchmark import (
     Problem,
     Protocol,
 )
-from passk_eval.problems.record import (
-    Record,
-    content_id,
-    is_blank,
-    read_gold,
-    read_problem,
-    structured,
-)
+from passk_eval.problems.record import Record, content_id, is_blank, read_gold, read_problem
 from passk_eval.tables.cells import as_text
+from passk_eval.tables.paths import structured
 
 
 def read_custom(

@@ -1,16 +1,23 @@
-"""Rows of a data set that `datasets` loads: from the hub, or from a local folder."""
+"""Rows from the hub or a local folder: as `datasets` loads them, or LiveCodeBench's releases."""
 
 import logging
+import re
 from collections.abc import Iterator
+from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from passk_eval.errors import PasskError, name_some
+from passk_eval.problems.record import Record
+from passk_eval.tables.cells import as_text
 from passk_eval.tables.record import Row
 from passk_eval.tables.rows import read_rows
 
 _LOG = logging.getLogger(__name__)
 _HELD_OUT_SPLITS = ("test", "validation", "val", "dev")
+_ADDED = (400, 111, 101, 101, 167, 175)
+"""The problems that each release of LiveCodeBench has added."""
+_RELEASES = re.compile(r"release_v(?P<upto>\d)|v(?P<first>\d)(?:_v(?P<last>\d))?")
 
 
 class Dataset(NamedTuple):
@@ -40,17 +47,6 @@ def open_dataset(
     if dataset.builder_name == "csv" and not (_is_saved(source) or _labels(dataset)):
         rows = _rows_as_written(source, dataset.config_name, split)
     return Dataset(rows, None, len(dataset))
-
-
-def download(source: str, file: str, remedy: str) -> str:
-    """The path of one file of OWNER/NAME[@REVISION]."""
-    from huggingface_hub import hf_hub_download
-
-    name, _, revision = source.partition("@")
-    try:
-        return str(hf_hub_download(name, file, repo_type="dataset", revision=revision or None))
-    except Exception as error:
-        raise PasskError(_explain(source, error, remedy)) from error
 
 
 def _pinned(source: str, dataset: Any, remedy: str) -> str:
@@ -170,3 +166,75 @@ def _choose_split(source: str, splits: list[str], wanted: str | None) -> str:
         return held_out[0]
     fault = "has several splits" if wanted is None else f"has no split {wanted!r}"
     raise PasskError(f"{source} {fault}. Choose with --split: {name_some(splits, 20)}.")
+
+
+class Subset(NamedTuple):
+    """What `--subset` chooses of LiveCodeBench."""
+
+    releases: range | None = None
+    """`None` if none was named, which means all."""
+    first_day: date = date.min
+    last_day: date = date.max
+
+    def holds(self, record: Record) -> bool:
+        if (self.first_day, self.last_day) == (date.min, date.max):
+            return True
+        cell = as_text(record.need("contest_date"))
+        try:
+            return self.first_day <= date.fromisoformat(cell[:10]) <= self.last_day
+        except ValueError:
+            raise record.error(f"contest_date is {cell!r}. Write it as 2024-08-01.") from None
+
+
+def parse_subset(text: str | None) -> Subset:
+    subset = Subset()
+    for part in text.replace(" ", "").split(",") if text else ():
+        try:
+            if ".." in part:
+                first, last = part.split("..")
+                subset = subset._replace(
+                    first_day=date.fromisoformat(first or str(date.min)),
+                    last_day=date.fromisoformat(last or str(date.max)),
+                )
+            else:
+                subset = subset._replace(releases=_releases(part))
+        except ValueError:
+            raise PasskError(
+                f"livecodebench has no subset {part!r}. --subset takes a release with all before "
+                "it (release_v1 to release_v6), what releases have added (v6, v4_v5), days "
+                "(2024-08-01..2025-01-31), or both (release_v5,2024-08-01..)."
+            ) from None
+    return subset
+
+
+def _releases(text: str) -> range:
+    found = _RELEASES.fullmatch(text.replace("latest", f"v{len(_ADDED)}"))
+    if not found:
+        raise ValueError(text)
+    first = int(found["first"] or 1)
+    last = int(found["upto"] or found["last"] or first)
+    if not 1 <= first <= last <= len(_ADDED):
+        raise ValueError(text)
+    return range(first, last + 1)
+
+
+def release_rows(source: str, subset: Subset, remedy: str) -> Iterator[Row]:
+    """`datasets` refuses its loading script, so the files are fetched, each when it is needed."""
+    from huggingface_hub import hf_hub_download
+
+    repo, _, revision = source.partition("@")
+    for release in subset.releases or range(1, len(_ADDED) + 1):
+        name = "test.jsonl" if release == 1 else f"test{release}.jsonl"
+        try:
+            path = hf_hub_download(repo, name, repo_type="dataset", revision=revision or None)
+        except Exception as error:
+            raise PasskError(_explain(source, error, remedy)) from error
+        count = 0
+        for row in read_rows(Path(path)):
+            count += 1
+            yield row
+        if count != _ADDED[release - 1]:
+            raise PasskError(
+                f"{name} of {source} has {count} problems, but {_ADDED[release - 1]} as published, "
+                f"so scores would not match others'. Name another revision after the @. {remedy}"
+            )

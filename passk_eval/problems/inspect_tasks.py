@@ -15,12 +15,13 @@ from passk_eval.grading.plugin_grader import source_digest
 from passk_eval.options import Options, expanded
 from passk_eval.problems.benchmark import EPISODES, Benchmark, Problem
 
-LIMITS = ("message", "token", "turn", "time", "working", "cost")
+_LIMITS = ("message", "token", "turn", "time", "working", "cost")
 
 
 def inspect_benchmark(name: str, spec: str, options: Options) -> Benchmark:
     task = load_task(spec, options)
-    problems = [problem for problem, _ in samples_of(task).values()]
+    samples = samples_of(task)
+    problems = [problem for problem, _ in samples.values()]
     return Benchmark(
         name,
         tuple(problems[: options.limit]),
@@ -29,10 +30,10 @@ def inspect_benchmark(name: str, spec: str, options: Options) -> Benchmark:
         natural_ids=all(sample.id is not None for sample in task.dataset),
         columns={
             id: {k: v for k, v in (sample.metadata or {}).items() if len(str(v)) <= 200}
-            for id, (_, sample) in samples_of(task).items()
+            for id, (_, sample) in samples.items()
         },
         inspect_task=spec,
-        runner=task_identity(spec, task),
+        runner=_identity(spec, task),
     )
 
 
@@ -89,7 +90,7 @@ def samples_of(task: Any) -> dict[str, tuple[Problem, Any]]:
     return dict(sorted(found.items())) if task.dataset.shuffled else found
 
 
-def task_identity(spec: str, task: Any) -> dict[str, Any]:
+def _identity(spec: str, task: Any) -> dict[str, Any]:
     identity = {"name": f"inspect {task.name}", "version": str(task.version)}
     file = _file_of(spec)
     if file:
@@ -100,7 +101,7 @@ def task_identity(spec: str, task: Any) -> dict[str, Any]:
         source = inspect.getsourcefile(_function_of(task))
         if source:
             identity["sha256"] = source_digest(Path(source))
-    limits = {f"{kind}_limit": getattr(task, f"{kind}_limit") for kind in LIMITS}
+    limits = {f"{kind}_limit": getattr(task, f"{kind}_limit") for kind in _LIMITS}
     return identity | {name: limit for name, limit in limits.items() if limit is not None}
 
 

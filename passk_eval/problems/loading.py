@@ -10,13 +10,12 @@ from typing import Any
 from passk_eval.errors import PasskError, name_some
 from passk_eval.grading.catalog import is_plugin
 from passk_eval.options import Options
-from passk_eval.problems import livecodebench
 from passk_eval.problems.benchmark import Benchmark, Problem, Protocol
 from passk_eval.problems.catalog import ARITHMETIC, BUILTINS, LIVECODEBENCH, Builtin, arithmetic
 from passk_eval.problems.custom import read_custom
-from passk_eval.problems.hub import Dataset, open_dataset
+from passk_eval.problems.hub import Dataset, Subset, open_dataset, parse_subset, release_rows
 from passk_eval.problems.record import Record
-from passk_eval.problems.specs import Spec, check_location, parse_specs
+from passk_eval.problems.specs import BenchmarkSpec, check_location, parse_specs
 from passk_eval.tables.cells import as_id
 from passk_eval.tables.record import Row
 from passk_eval.tables.rows import read_rows
@@ -71,7 +70,7 @@ def builtin_protocol(name: str) -> Protocol | None:
     return BUILTINS[name].protocol if name in BUILTINS else None
 
 
-def _check_flags(specs: Sequence[Spec], options: Options) -> None:
+def _check_flags(specs: Sequence[BenchmarkSpec], options: Options) -> None:
     for spec in specs:
         if spec.location and not spec.inspect_task:
             check_location(spec.location)
@@ -83,7 +82,7 @@ def _check_flags(specs: Sequence[Spec], options: Options) -> None:
         )
 
 
-def _takes_split(spec: Spec) -> bool:
+def _takes_split(spec: BenchmarkSpec) -> bool:
     if spec.named and spec.name == LIVECODEBENCH.name:
         return True
     if spec.location:
@@ -91,28 +90,28 @@ def _takes_split(spec: Spec) -> bool:
     return spec.name in BUILTINS and bool(BUILTINS[spec.name].other_subsets)
 
 
-def _load(spec: Spec, options: Options, needs_gold: bool) -> list[Benchmark]:
+def _load(spec: BenchmarkSpec, options: Options, needs_gold: bool) -> list[Benchmark]:
     if spec.inspect_task:
         from passk_eval.problems.inspect_tasks import inspect_benchmark
 
         return [inspect_benchmark(spec.name, spec.inspect_task, options)]
-    if spec == Spec(ARITHMETIC):
+    if spec == BenchmarkSpec(ARITHMETIC):
         return [arithmetic(options.limit)]
     if spec.named and spec.name in BUILTINS:
         return [_load_builtin(BUILTINS[spec.name], spec, options)]
     return _load_custom(spec, options, needs_gold)
 
 
-def _load_builtin(builtin: Builtin, spec: Spec, options: Options) -> Benchmark:
+def _load_builtin(builtin: Builtin, spec: BenchmarkSpec, options: Options) -> Benchmark:
     location, source = spec.location or builtin.hub_id, None
     flags = options if _takes_split(spec) else Options()
     remedy = f"Or use a local copy: -b {builtin.name}=FILE."
-    subset = livecodebench.Subset()
+    subset = Subset()
     if builtin is LIVECODEBENCH:
-        subset = livecodebench.parse_subset(options.subset)
+        subset = parse_subset(options.subset)
         flags = Options()
     if builtin is LIVECODEBENCH and not Path(location).exists():
-        rows, source = livecodebench.hub_rows(location, subset, remedy), location
+        rows, source = release_rows(location, subset, remedy), location
     elif subset.releases:
         raise PasskError(f"{location} does not say which release a problem is of. Choose by days.")
     elif spec.is_file:
@@ -130,7 +129,7 @@ def _load_builtin(builtin: Builtin, spec: Spec, options: Options) -> Benchmark:
         if not collector.has_room():
             break
         collector.add(record, builtin.read(record), builtin.protocol)
-    is_all = subset == livecodebench.Subset()
+    is_all = subset == Subset()
     benchmark = collector.finish(location if is_all else f"{location} ({options.subset})")
     size = len(benchmark.problems)
     if not is_all:
@@ -152,7 +151,7 @@ def _check_unchanged(builtin: Builtin, dataset: Dataset, remedy: str) -> None:
         )
 
 
-def _load_custom(spec: Spec, options: Options, needs_gold: bool) -> list[Benchmark]:
+def _load_custom(spec: BenchmarkSpec, options: Options, needs_gold: bool) -> list[Benchmark]:
     source = spec.location or ""
     collectors: dict[str, _Collector] = {}
     remedy = "Or save it as a file, and pass that to -b."
@@ -193,7 +192,7 @@ def _records(rows: Iterator[Row], options: Options, *, insist: bool = True) -> I
         yield Record(row, position, chosen)
 
 
-def _named(records: Iterator[Record], spec: Spec) -> Iterator[tuple[str, Record]]:
+def _named(records: Iterator[Record], spec: BenchmarkSpec) -> Iterator[tuple[str, Record]]:
     """Each with its benchmark. Some of verl's data sets leave `data_source` empty throughout."""
     first: str | None = None
     for record in records:

@@ -6,13 +6,12 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
 from passk_eval.errors import PasskError
 from passk_eval.problems.benchmark import Problem
 from passk_eval.tables.cells import as_id, as_text, find_column, plain_name
-from passk_eval.tables.paths import structured as structured
+from passk_eval.tables.paths import structured
 from passk_eval.tables.record import Row
 
 # Each role's usual columns, in tiers. The first tier that the table has is used; columns of one
@@ -41,8 +40,6 @@ _WORKED_ANSWER = re.compile(r"\n#### *([^\n]+)\s*\Z")
 _BOX = re.compile(r"\\boxed\s*\{")
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 
-_plain = lru_cache(maxsize=1024)(plain_name)
-
 
 class Record:
     def __init__(self, row: Row, position: int, chosen: Mapping[str, str | None]) -> None:
@@ -50,7 +47,7 @@ class Record:
         self.row = row
         self._position = position
         self._chosen = chosen
-        self._columns = {_plain(name): name for name in row.values}
+        self._columns = {plain_name(name): name for name in row.values}
         self._used: set[str] = set()
         self.roles: dict[str, str] = {}
         """The column that was read for each role."""
@@ -62,8 +59,8 @@ class Record:
         """The cell under this header, whatever its case; `a.b` looks inside column `a`."""
         if name in self.row.values:
             return self.row.values[name]
-        if _plain(name) in self._columns:
-            return self.row.values[self._columns[_plain(name)]]
+        if plain_name(name) in self._columns:
+            return self.row.values[self._columns[plain_name(name)]]
         outer, dot, inner = name.rpartition(".")
         value = structured(self.get(outer)) if dot else None
         if isinstance(value, list):
@@ -71,10 +68,10 @@ class Record:
         return value.get(inner) if isinstance(value, Mapping) else None
 
     def put(self, name: str, value: Any) -> None:
-        self.row = Row(self.row.place, {**self.row.values, self._columns[_plain(name)]: value})
+        self.row = Row(self.row.place, {**self.row.values, self._columns[plain_name(name)]: value})
 
     def has(self, name: str) -> bool:
-        return _plain(name) in self._columns or self.get(name) is not None
+        return plain_name(name) in self._columns or self.get(name) is not None
 
     def need(self, name: str) -> Any:
         value = self.get(name)
@@ -93,7 +90,7 @@ class Record:
             present = [name for name in tier if self.has(name)]
             if present:
                 self._check_unambiguous(role, present)
-                self._used.update(_plain(name) for name in present)
+                self._used.update(plain_name(name) for name in present)
                 self.roles[role] = present[0]
                 return present[0]
         names = [name for tier in tiers for name in tier]
@@ -148,7 +145,7 @@ class Record:
         cells = {
             name: value
             for name, value in self.row.values.items()
-            if _plain(name) not in self._used and not is_blank(value)
+            if plain_name(name) not in self._used and not is_blank(value)
         }
         return dict(json.loads(json.dumps(cells, default=str)))
 

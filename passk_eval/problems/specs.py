@@ -17,7 +17,7 @@ INSPECT = "inspect:"
 
 
 @dataclass(frozen=True)
-class Spec:
+class BenchmarkSpec:
     name: str
     location: str | None = None
     """A path or a hub id; `None` for a built-in from its usual place."""
@@ -36,37 +36,37 @@ class Spec:
         return _exists(path) and not path.is_dir()
 
 
-def parse_specs(values: Sequence[str]) -> list[Spec]:
+def parse_specs(values: Sequence[str]) -> list[BenchmarkSpec]:
     """Suites are expanded, and NAME=FILE takes the place of a suite's member of that name."""
     specs = [spec for value in values for spec in _parse(value.strip())]
     copies = {spec.name: spec for spec in specs if spec.named and spec.location}
     return list(dict.fromkeys(s if s.location else copies.get(s.name, s) for s in specs))
 
 
-def _parse(value: str) -> list[Spec]:
+def _parse(value: str) -> list[BenchmarkSpec]:
     if not value:
         raise PasskError("-b is empty. Name a benchmark; `passk-eval benchmarks` lists them.")
     if value.startswith(INSPECT):
         file, _, task = value.removeprefix(INSPECT).partition("@")
         if not file:
             raise PasskError("-b inspect: names no task. Write inspect:FILE.py@NAME.")
-        return [Spec(task or Path(file).stem, value, named=False)]
+        return [BenchmarkSpec(task or Path(file).stem, value, named=False)]
     key = value.casefold()
     if key in (*SUITES, *BUILTINS, ARITHMETIC):
-        return [Spec(name) for name in SUITES.get(key, [key])]
+        return [BenchmarkSpec(name) for name in SUITES.get(key, [key])]
     newer, named = _newer_builtin(value), _NAMED.fullmatch(value)
     if newer and not _exists(Path(value)):
-        return [Spec(newer)]
+        return [BenchmarkSpec(newer)]
     if named and not _exists(Path(value)):
         name, location = named[1].strip(), _expand(named[2].strip())
         if not location:
             raise PasskError(f"-b {value} names no file. Write NAME=FILE.")
-        return [Spec(name.casefold() if name.casefold() in BUILTINS else name, location)]
+        return [BenchmarkSpec(name.casefold() if name.casefold() in BUILTINS else name, location)]
     location = _expand(value)
     name = value.partition("@")[0]  # Another revision is the same benchmark.
     if _exists(Path(location)) or _has_file_ending(location):
         name = _FILE_ENDING.sub("", Path(location).absolute().name, 1)
-    return [Spec(name or value, location, named=False)]
+    return [BenchmarkSpec(name or value, location, named=False)]
 
 
 def _newer_builtin(value: str) -> str | None:

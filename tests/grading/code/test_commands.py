@@ -6,8 +6,8 @@ import pytest
 from passk_eval import PasskError, is_correct, trl_reward
 from passk_eval.grading.grade import Attempt
 from passk_eval.options import Options
+from passk_eval.problems.benchmark import apply_options, build_prompt
 from passk_eval.problems.loading import load_benchmarks
-from passk_eval.problems.prompts import apply_options, build_prompt
 from tests.fake_server import Answer, FakeServer, completion
 from tests.tiny_models import ASKING, write_sums
 
