@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.grader_data import grade_all, real_responses
+from passk_eval.grading.catalog import delimited
 from passk_eval.grading.grade import Attempt
-from passk_eval.grading.math.stock import delimited
 from passk_eval.options import Options
 from passk_eval.tables.cells import as_text
 from passk_eval.tables.rows import read_rows

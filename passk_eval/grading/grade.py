@@ -76,6 +76,13 @@ class Grade(NamedTuple):
     judged: bool = False
     """A plug-in says that a judge model decided it, and no rule."""
 
+    def with_verdict(self, verdict: "Grade") -> "Grade":
+        """What was read in a response, with how that was judged."""
+        if verdict.outcome is self.outcome and not (verdict.answer or verdict.judged):
+            return self
+        answer = verdict.answer or self.answer
+        return Grade(verdict.outcome, answer, self.unboxed, self.truncated, verdict.judged)
+
 
 def name_problems(attempts: Iterable[Attempt]) -> str:
     return name_some(f"{each.benchmark} problem {each.id}".strip() for each in attempts)

@@ -3,7 +3,6 @@
 import importlib
 from collections.abc import Awaitable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -59,7 +58,7 @@ class Grader:
 
     @property
     def module(self) -> Any:
-        return _module(self.module_name)
+        return importlib.import_module(f"passk_eval.grading.{self.module_name}")
 
     def identity(self) -> dict[str, Any]:
         """All that can change a verdict, as JSON. Stored grades are keyed by it."""
@@ -88,9 +87,6 @@ class Grader:
         """Does the slow imports that `method` needs, off the task's clock."""
         return self.module
 
-    def grade(self, attempt: Attempt) -> Grade:
-        return getattr(self.module, self.function)(attempt)
-
     def read(self, attempt: Attempt) -> Reading:
         if not (self.boxed_only and self.reads_boxes):
             return self._read(attempt)
@@ -104,7 +100,7 @@ class Grader:
         return without_answer(Outcome.UNANSWERED, attempt)
 
     def _read(self, attempt: Attempt) -> Reading:
-        return Reading(self.grade(attempt))
+        return Reading(getattr(self.module, self.function)(attempt))
 
     def read_all(self, attempts: Sequence[Attempt]) -> list[Reading]:
         return list(map(self.read, attempts))
@@ -134,11 +130,6 @@ class Grader:
             f"{'The first is' if faults[1:] else 'It is'} {first.gold[:80]!r}: {reason}. "
             "Correct it, name another column with --gold-column, or choose another --grader."
         )
-
-
-@cache
-def _module(name: str) -> Any:
-    return importlib.import_module(f"passk_eval.grading.{name}")
 
 
 def without_answer(outcome: Outcome, attempt: Attempt) -> Reading:

@@ -137,7 +137,7 @@ class Choices:
 
 
 @dataclass(frozen=True)
-class _Answer:
+class _Selection:
     start: int
     end: int
     text: str
@@ -166,7 +166,7 @@ def check_gold(attempt: Attempt) -> str | None:
     return f"it is not one letter from A to {options.letters[-1]}, or the text of one option"
 
 
-def _choice_of(text: str, options: Choices, cut_off: bool) -> _Answer | None:
+def _choice_of(text: str, options: Choices, cut_off: bool) -> _Selection | None:
     tagged = tagged_answer(text)
     if tagged:
         # The tags hold a response of their own, whose choice is as good as boxed.
@@ -179,14 +179,14 @@ def _choice_of(text: str, options: Choices, cut_off: bool) -> _Answer | None:
     return _reply_choice(text, options, cut_off)
 
 
-def _reply_choice(text: str, options: Choices, cut_off: bool) -> _Answer | None:
+def _reply_choice(text: str, options: Choices, cut_off: bool) -> _Selection | None:
     field = json_answer(text)
     if field:
         text = f"Answer: {field.text}\n\n{text[field.end :]}"
     return _final_answer(text[-_WINDOW:].rstrip(" "), options, cut_off)
 
 
-def _final_answer(text: str, options: Choices, cut_off: bool) -> _Answer | None:
+def _final_answer(text: str, options: Choices, cut_off: bool) -> _Selection | None:
     boxes = list(_boxes(text, options))
     # A box may hold a formula or the value that was worked out, and then it chooses nothing.
     answers = [box for box in boxes if box.letter is not None or _ON_OPTIONS.search(box.text)]
@@ -215,19 +215,21 @@ def _final_answer(text: str, options: Choices, cut_off: bool) -> _Answer | None:
         if not _JOINED.fullmatch(text, earlier.end, last.start):
             break
         if earlier.letter != last.letter:
-            return _Answer(earlier.start, last.end, f"{earlier.text}, {last.text}", "", last.boxed)
+            return _Selection(
+                earlier.start, last.end, f"{earlier.text}, {last.text}", "", last.boxed
+            )
         last = replace(last, start=earlier.start)
     return last
 
 
-def _is_counterfactual(text: str, statement: _Answer) -> bool:
+def _is_counterfactual(text: str, statement: _Selection) -> bool:
     lead_in = text[max(0, statement.start - 200) : statement.start].rpartition("\n")[2]
     lead_in = _CLAUSE_BREAK.split(lead_in)[-1]
     sentence = lead_in + text[statement.start : statement.end].partition(". ")[0]
     return _COUNTERFACTUAL.search(sentence) is not None
 
 
-def _boxes(text: str, options: Choices) -> Iterator[_Answer]:
+def _boxes(text: str, options: Choices) -> Iterator[_Selection]:
     for box in _BOX.finditer(text):
         end = closing_brace(text, box.end(), box.end() + _LONGEST_ANSWER)
         if end is None:
@@ -238,10 +240,10 @@ def _boxes(text: str, options: Choices) -> Iterator[_Answer]:
             after = plain(text[end + 1 : end + 41].partition("\n")[0])
             if letter and re.match(r",? ?(?:or|and|/)\b|/", after):
                 letter = options.read(f"({letter}) {after}")
-            yield _Answer(box.start(), end + 1, inside, letter, boxed=True)
+            yield _Selection(box.start(), end + 1, inside, letter, boxed=True)
 
 
-def _statements(text: str, start: int, options: Choices, cut_off: bool) -> Iterator[_Answer]:
+def _statements(text: str, start: int, options: Choices, cut_off: bool) -> Iterator[_Selection]:
     chosen = None
     for statement in _STATEMENT.finditer(text, start):
         lead_in = _CLAUSE_BREAK.split(text[max(0, statement.start() - 200) : statement.start()])
@@ -256,10 +258,10 @@ def _statements(text: str, start: int, options: Choices, cut_off: bool) -> Itera
             letter = ""  # It goes on to list the options.
         if letter is not None or re.match(r"(?i)not\b|n?either\b|none\b", plain(line)):
             chosen, end = letter, text.find(line, statement.end()) + len(line)
-            yield _Answer(statement.start(), end, line, letter)
+            yield _Selection(statement.start(), end, line, letter)
 
 
-def _unstated_option(text: str, options: Choices, cut_off: bool) -> _Answer | None:
+def _unstated_option(text: str, options: Choices, cut_off: bool) -> _Selection | None:
     """The option with which a reply begins or ends. If these differ, it must have thought again."""
     opening = _opening_option(text, options, cut_off)
     closing = None if cut_off else _bare_option(text, options)
@@ -270,7 +272,7 @@ def _unstated_option(text: str, options: Choices, cut_off: bool) -> _Answer | No
     return opening
 
 
-def _opening_option(text: str, options: Choices, cut_off: bool) -> _Answer | None:
+def _opening_option(text: str, options: Choices, cut_off: bool) -> _Selection | None:
     """A reply that begins with an option has chosen it, unless it is going through them all."""
     line, _, rest = text.strip().lstrip("# ").partition("\n")
     letter = len(line) <= _LONGEST_ANSWER and options.read(line)
@@ -289,10 +291,10 @@ def _opening_option(text: str, options: Choices, cut_off: bool) -> _Answer | Non
         between = rest[: listed.start()].strip(" \n*")
         if not between or (ord(listed[1]) == ord(letter) + 1 and not between.endswith(":")):
             return None
-    return _Answer(0, len(line), line, letter)
+    return _Selection(0, len(line), line, letter)
 
 
-def _bare_option(text: str, options: Choices) -> _Answer | None:
+def _bare_option(text: str, options: Choices) -> _Selection | None:
     """A response that is only an option, or ends on one without having gone through the others."""
     before, _, line = text.strip().rpartition("\n")
     verdict = _VERDICT_AFTER.search(line[-200:])
@@ -304,7 +306,7 @@ def _bare_option(text: str, options: Choices) -> _Answer | None:
     elif _LISTED.search(before) or len(line) > _LONGEST_ANSWER:
         return None
     letter = options.read(line)
-    return _Answer(0, 0, line, letter) if letter else None
+    return _Selection(0, 0, line, letter) if letter else None
 
 
 def _unless_remark(clause: str, letter: str) -> str:

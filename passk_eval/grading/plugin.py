@@ -1,9 +1,10 @@
 """Calls a user's grader, and reads what it returns."""
 
 import asyncio
-import hashlib
 import importlib.util
 import inspect
+import json
+import os
 import random
 import re
 import reprlib
@@ -27,6 +28,7 @@ from passk_eval.grading.final_part import (
 from passk_eval.grading.grade import Attempt, Grade, Outcome
 from passk_eval.grading.grader import Reading
 from passk_eval.grading.json_answer import json_answer
+from passk_eval.grading.sandbox.warden import report
 
 _ARGUMENTS: dict[str, Callable[[Attempt], Any]] = {
     "response": lambda attempt: attempt.response,
@@ -66,6 +68,7 @@ _BUGS = (
 
 _STATED = re.compile(r"(?i)(?:\banswer(?: is\b:?|\**:)|####)[\s*]*([^\n]+)(\n|\Z)")
 _LONGEST_ANSWER = 1000
+_LONGEST_REPORT = 5000
 
 
 class Plugin:
@@ -79,20 +82,9 @@ class Plugin:
             map(inspect.iscoroutinefunction, (self._function, inspect.unwrap(self._function)))
         )
 
-    def grade(self, attempt: Attempt) -> Grade:
-        reading = self._find_arguments(attempt)
-        if reading.work is None:
-            return reading.grade
-        verdict = self.verdict(attempt, reading.work)
-        answer = verdict.answer or reading.grade.answer
-        return verdict._replace(answer=answer, truncated=reading.grade.truncated)
-
-    def read(self, attempt: Attempt, boxed_only: bool) -> Reading:
-        """Calls with the same arguments have the same key."""
-        reading = self._find_arguments(attempt, boxed_only)
-        if reading.work is None:
-            return reading
-        return reading._replace(key=hashlib.sha256(ascii(reading.work).encode()).hexdigest()[:32])
+    def grade(self, attempt: Attempt, boxed_only: bool) -> Grade:
+        grade, _, arguments = self.read(attempt, boxed_only)
+        return grade if arguments is None else grade.with_verdict(self.verdict(attempt, arguments))
 
     def verdict(self, attempt: Attempt, arguments: Mapping[str, Any]) -> Grade:
         pauses = list(_PAUSES)
@@ -119,7 +111,7 @@ class Plugin:
             else:
                 return self._as_grade(result, attempt, arguments)
 
-    def _find_arguments(self, attempt: Attempt, boxed_only: bool = False) -> Reading:
+    def read(self, attempt: Attempt, boxed_only: bool) -> Reading:
         """A plug-in that takes only the answer is not asked about a response without one."""
         truncated = was_cut_off(attempt.response, attempt.finish_reason)
         arguments = {role: _ARGUMENTS[role](attempt) for role in self._roles if role != "answer"}
@@ -195,6 +187,30 @@ class Plugin:
             )
         by_position = [p.name for p in parameters if p.kind is p.POSITIONAL_ONLY]
         return [roles.pop(name) for name in by_position if name in roles], roles
+
+
+def load_in_sandbox(name: str, path: str, function: str) -> Callable[[Callable[[], Any]], None]:
+    """For a plug-in that runs a model's text as code: loaded once, and forked for each call."""
+    plugin: Plugin | PasskError
+    try:
+        plugin = Plugin(name, Path(path), function)
+    except PasskError as error:
+        plugin = error
+
+    def grade(take_argument: Callable[[], Any]) -> None:
+        fields, boxed_only = json.loads(take_argument())
+        os.dup2(2, 1)  # What a plug-in prints goes nowhere.
+        random.seed(0)
+        try:
+            if isinstance(plugin, PasskError):
+                raise plugin
+            if fields:
+                grade = plugin.grade(Attempt(*fields), boxed_only)
+                report((grade.outcome.value, grade.answer and grade.answer[:_LONGEST_REPORT]))
+        except PasskError as error:
+            report(("error", str(error)))
+
+    return grade
 
 
 def load_function(

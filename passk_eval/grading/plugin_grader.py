@@ -5,17 +5,17 @@ import hashlib
 import json
 import logging
 from collections.abc import Awaitable, Hashable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
-from queue import SimpleQueue
 from typing import Any
 
 from passk_eval.digest import digest
 from passk_eval.errors import PasskError
-from passk_eval.grading.grade import Attempt, Grade, Outcome
+from passk_eval.grading.final_part import was_cut_off
+from passk_eval.grading.grade import Attempt, Grade, Outcome, name_problems
 from passk_eval.grading.grader import Grader, Reading
-from passk_eval.grading.processes import Job, Processes
+from passk_eval.grading.processes import Processes
 from passk_eval.options import expanded
 
 log = logging.getLogger(__name__)
@@ -83,15 +83,19 @@ class PluginGrader(Grader):
         return attempts[:1]
 
     def load(self, method: str) -> object:
-        return self._plugin
-
-    def grade(self, attempt: Attempt) -> Grade:
-        return self._plugin.grade(attempt)
+        return self._sandbox if self._wants_sandbox else self._plugin
 
     def _read(self, attempt: Attempt) -> Reading:
-        if not self._wants_sandbox and self._has_two_steps():
-            return self._plugin.read(attempt, self.boxed_only)
-        return Reading(self.grade(attempt))
+        if self._wants_sandbox:
+            grade = self._ask_the_sandbox(self._sandbox, attempt)
+            truncated = was_cut_off(attempt.response, attempt.finish_reason)
+            return Reading(grade._replace(truncated=truncated))
+        if not (self._is_async or self.is_stable or self._plugin.takes_answer):
+            return Reading(self._plugin.grade(attempt, self.boxed_only))
+        # A call may be costly, so it is made once for all that would ask the same.
+        grade, _, arguments = self._plugin.read(attempt, self.boxed_only)
+        key = arguments and hashlib.sha256(ascii(arguments).encode()).hexdigest()[:32]
+        return Reading(grade, key, arguments)
 
     def judge(self, task: tuple[Attempt, Any]) -> Grade | Awaitable[Grade]:
         if self._is_async:
@@ -107,18 +111,55 @@ class PluginGrader(Grader):
             return self._plugin.is_async
         return json.loads(json.dumps(getattr(self._plugin.module, name, None), default=str))
 
-    def _has_two_steps(self) -> bool:
-        """Whether a call may be costly, and so is made once for all that would ask the same."""
-        return self._is_async or self.is_stable or self._plugin.takes_answer
-
     @cached_property
     def _plugin(self) -> Any:
         from passk_eval.grading.plugin import Plugin
-        from passk_eval.grading.sandboxed_plugin import SandboxedPlugin
 
-        if self._wants_sandbox:
-            return SandboxedPlugin(self.name, *self._place(), self.limits, enclosed=self.sandbox)
         return Plugin(self.name, *self._place())
+
+    @cached_property
+    def _sandbox(self) -> Any:
+        from passk_eval.grading.sandbox.host import Sandbox
+
+        file, function = self._place()
+        folder = file.resolve().parent
+        if folder in (Path.home(), Path("/"), Path("/tmp")):
+            raise PasskError(
+                f"The grader {self.name} asks for the sandbox, which would show a model's code all "
+                f"of {folder}. Move it to a folder of its own."
+            )
+        sandbox = Sandbox(
+            "passk_eval.grading.plugin:load_in_sandbox",
+            [self.name, str(file.resolve()), function],
+            memory_bytes=self.limits.memory_bytes,
+            readable=[
+                x for x in folder.iterdir() if not (x.name.startswith(".") or x.is_symlink())
+            ],
+            enclosed=self.sandbox,
+        )
+        self._ask_the_sandbox(sandbox, None)  # Whether the plug-in has loaded.
+        return sandbox
+
+    def _ask_the_sandbox(self, sandbox: Any, attempt: Attempt | None) -> Grade:
+        fields = attempt and attempt._replace(details=dict(attempt.details))
+        job = json.dumps([fields, self.boxed_only], default=str)
+        ended = sandbox.run(job, self.limits.cpu_seconds)
+        if ended.excess:
+            return Grade(Outcome.TIMED_OUT)
+        match ended.reported():
+            case ("error", str(message)):
+                raise PasskError(message)
+            case (
+                Outcome.CORRECT | Outcome.WRONG | Outcome.UNANSWERED as outcome,
+                str() | None as answer,
+            ):
+                return Grade(Outcome(outcome), answer)
+        if attempt and ended.status:
+            raise PasskError(
+                f"The grader {self.name} died on {name_problems([attempt])} (status "
+                f"{ended.status}). An error never counts as a wrong answer; fix the grader."
+            )
+        return Grade(Outcome.WRONG)  # The model's text has left with status 0.
 
     @cached_property
     def _wants_sandbox(self) -> bool:
@@ -159,16 +200,8 @@ class PluginGrader(Grader):
         return [each for each in _parsed(self._place()[0])[1].body if _binds(each, name)]
 
     def _ask_a_process(self, name: str) -> Any:
-        replies: SimpleQueue[Any] = SimpleQueue()
-        processes = Processes(self, 1)
-        try:
-            processes.run([Job(("look_up", name), replies.put)])
-            reply = replies.get()
-        finally:
-            processes.close()
-        if isinstance(reply, Exception):
-            raise reply
-        return reply
+        with closing(Processes(self, 1)) as processes:
+            return processes.ask("look_up", [name])[0]
 
     def _place(self) -> tuple[Path, str]:
         return place_of(self.name, "--grader", "compute_score")

@@ -4,7 +4,8 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any, Self
@@ -106,40 +107,25 @@ def default_workers() -> int:
     return min(cores or 1, _MOST_DEFAULT_WORKERS)
 
 
-class _Batch:
-    """Results that arrive in any order and from any thread, and the future that awaits them."""
+class _Pending:
+    """Grades that arrive in any order and from any thread, and the future that awaits them."""
 
-    def __init__(self, size: int, conclude: Callable[[list[Any]], list[Any]] = list) -> None:
-        self.future: Future[list[Any]] = Future()
+    def __init__(self, size: int, conclude: Callable[[list[Grade]], list[Grade]] = list) -> None:
+        self.future: Future[list[Grade]] = Future()
         self.future.set_running_or_notify_cancel()
-        self._conclude = conclude
-        self._results: list[Any] = [None] * size
-        self._missing = size
-        self._lock = threading.Lock()
-        self._is_open = True
-        self.put_many({})
+        self._size, self._conclude = size, conclude
+        self._grades: dict[int, Grade] = {}
+        self.put({})
 
-    def put(self, index: int, result: Any) -> None:
-        """An exception fails the whole batch."""
-        if isinstance(result, Exception):
-            self.fail(result)
-        else:
-            self.put_many({index: result})
-
-    def put_many(self, results: dict[int, Any]) -> None:
-        for index, result in results.items():
-            self._results[index] = result
-        with self._lock:
-            self._missing -= len(results)
-            if self._missing or not self._is_open:
-                return
-            self._is_open = False
-        self.future.set_result(self._conclude(self._results))
+    def put(self, grades: dict[int, Grade]) -> None:
+        self._grades.update(grades)
+        if len(self._grades) == self._size:
+            in_order = [self._grades[index] for index in range(self._size)]
+            with suppress(InvalidStateError):  # Another thread was first.
+                self.future.set_result(self._conclude(in_order))
 
     def fail(self, error: Exception) -> None:
-        with self._lock:
-            was_open, self._is_open = self._is_open, False
-        if was_open:
+        with suppress(InvalidStateError):
             self.future.set_exception(error)
 
 
@@ -152,7 +138,7 @@ class _GraderQueue:
         self._submitted = self._started = self._read_in_bulk = 0
         self._lock = threading.Lock()
         self._verdicts = grader.kept_verdicts()
-        self._waiting: dict[Hashable, list[tuple[_Batch, int, Grade]]] = {}
+        self._waiting: dict[Hashable, list[tuple[_Pending, int, Grade]]] = {}
         self._usable_golds: set[int] = set()
 
     def close(self) -> None:
@@ -163,28 +149,26 @@ class _GraderQueue:
         if any(OTHER_GOLDS in attempt.details for attempt in attempts):
             groups = list(map(_for_each_gold, attempts))
             attempts = [attempt for group in groups for attempt in group]
-            batch = _Batch(len(attempts), partial(_best_of_each, groups))
+            pending = _Pending(len(attempts), partial(_best_of_each, groups))
         else:
-            batch = _Batch(len(attempts))
+            pending = _Pending(len(attempts))
         self._submitted += len(attempts)
         if in_background:
-            self._thread.submit(self._start, batch, tuple(attempts))
+            self._thread.submit(self._start, pending, tuple(attempts))
         else:
-            self._start(batch, attempts)
-        return batch.future
+            self._start(pending, attempts)
+        return pending.future
 
     def gold_faults(self, attempts: Sequence[Attempt]) -> list[tuple[Attempt, str]]:
         doubtful = self._grader.golds_to_check(attempts)
         unchecked = [each for each in doubtful if _gold_key(each) not in self._usable_golds]
         if not unchecked:
             return []
-        batch = _Batch(len(unchecked))
-        jobs = [Job(("check_gold", a), partial(batch.put, i)) for i, a in enumerate(unchecked)]
-        self.processes.run(jobs, backlog_per_process=self._grader.golds_per_process)
+        reasons = self.processes.ask("check_gold", unchecked, self._grader.golds_per_process)
         if len(self._usable_golds) > _MOST_REMEMBERED:
             self._usable_golds.clear()
         faults, verbatim = [], []
-        for attempt, reason in zip(unchecked, batch.future.result(), strict=True):
+        for attempt, reason in zip(unchecked, reasons, strict=True):
             if reason is OVER_LIMIT:
                 faults.append((attempt, "reading it takes too long"))
             elif reason in (None, ONLY_VERBATIM):
@@ -200,23 +184,19 @@ class _GraderQueue:
             )
         return faults
 
-    def _start(self, batch: _Batch, attempts: Sequence[Attempt]) -> None:
+    def _start(self, pending: _Pending, attempts: Sequence[Attempt]) -> None:
         backlog = self._submitted - self._started
         self._started += len(attempts)
-        if not self._grader.reads_quickly:
-            self.processes.run(
-                Job(("read", attempt), partial(self._receive_one, batch, index, attempt))
-                for index, attempt in enumerate(attempts)
-            )
+        size = _ATTEMPTS_PER_JOB if self._grader.reads_quickly else 1
+        parts = {first: attempts[first : first + size] for first in range(0, len(attempts), size)}
+        if self._grader.reads_quickly and not self._is_worth_sharing(attempts, backlog):
+            for first, part in parts.items():
+                self._receive(pending, first, part, self.processes.failure)
             return
-        share = self._is_worth_sharing(attempts, backlog)
-        for first in range(0, len(attempts), _ATTEMPTS_PER_JOB):
-            part = attempts[first : first + _ATTEMPTS_PER_JOB]
-            receive = partial(self._receive_many, batch, first, part)
-            if share:
-                self.processes.run([Job(("read_all", part), receive)])
-            else:
-                receive(self.processes.failure)
+        self.processes.run(
+            Job(("read_all", part), partial(self._receive, pending, first, part))
+            for first, part in parts.items()
+        )
 
     def _is_worth_sharing(self, attempts: Sequence[Attempt], backlog: int) -> bool:
         if self.processes.most < 2 or backlog < 2 * _ATTEMPTS_PER_JOB:
@@ -226,30 +206,28 @@ class _GraderQueue:
         self._read_in_bulk += len(attempts)
         return self._read_in_bulk > _ATTEMPTS_BEFORE_SHARING
 
-    def _receive_one(self, batch: _Batch, index: int, attempt: Attempt, reading: Any) -> None:
-        if isinstance(reading, Exception):
-            batch.fail(reading)
-            return
-        if reading is OVER_LIMIT:
-            reading = without_answer(Outcome.TIMED_OUT, attempt)
-        self._judge(batch, index, [attempt], [reading])
-
-    def _receive_many(
-        self, batch: _Batch, first: int, attempts: Sequence[Attempt], readings: Any
+    def _receive(
+        self, pending: _Pending, first: int, attempts: Sequence[Attempt], readings: Any
     ) -> None:
         """`readings` is `None` for attempts that are to be read here."""
         try:
             if isinstance(readings, Exception):
                 raise readings
+            if readings is OVER_LIMIT and not self._grader.reads_quickly:
+                readings = [without_answer(Outcome.TIMED_OUT, each) for each in attempts]
             # Quick reading has no limit of its own, so where it runs must not change a grade.
             if readings is None or readings is OVER_LIMIT:
                 readings = self._grader.read_all(attempts)
-            self._judge(batch, first, attempts, readings)
+            self._judge(pending, first, attempts, readings)
         except Exception as error:
-            batch.fail(error)
+            pending.fail(error)
 
     def _judge(
-        self, batch: _Batch, first: int, attempts: Sequence[Attempt], readings: Iterable[Reading]
+        self,
+        pending: _Pending,
+        first: int,
+        attempts: Sequence[Attempt],
+        readings: Iterable[Reading],
     ) -> None:
         done = {}
         for index, (grade, key, work) in enumerate(readings, first):
@@ -258,13 +236,13 @@ class _GraderQueue:
                 continue
             verdict = self._verdicts.get(key)
             if verdict is None:
-                verdict = self._request(key, attempts[index - first], work, (batch, index, grade))
+                verdict = self._request(key, attempts[index - first], work, (pending, index, grade))
             if verdict is not None:
-                done[index] = _with_verdict(grade, verdict)
-        batch.put_many(done)
+                done[index] = grade.with_verdict(verdict)
+        pending.put(done)
 
     def _request(
-        self, key: Hashable, attempt: Attempt, work: Any, waiter: tuple[_Batch, int, Grade]
+        self, key: Hashable, attempt: Attempt, work: Any, waiter: tuple[_Pending, int, Grade]
     ) -> Grade | None:
         """The verdict, or `None` if the waiter will get it later."""
         if key not in self._waiting:
@@ -280,7 +258,7 @@ class _GraderQueue:
         if is_new:
             job = Job(("judge", (attempt._replace(response=""), work)), partial(self._settle, key))
             backlog = _VERDICTS_PER_PROCESS if self._grader.reads_quickly else 2
-            self.processes.run([job], backlog_per_process=backlog)
+            self.processes.run([job], backlog)
         return None
 
     def _settle(self, key: Hashable, verdict: Any) -> None:
@@ -292,11 +270,11 @@ class _GraderQueue:
             self._remember(key, verdict)
         with self._lock:
             waiters = self._waiting.pop(key)
-        for batch, index, grade in waiters:
+        for pending, index, grade in waiters:
             if isinstance(verdict, Exception):
-                batch.fail(verdict)
+                pending.fail(verdict)
             else:
-                batch.put(index, _with_verdict(grade, verdict))
+                pending.put({index: grade.with_verdict(verdict)})
 
     def _remember(self, key: Hashable, verdict: Grade) -> None:
         with self._lock:
@@ -305,19 +283,12 @@ class _GraderQueue:
             self._verdicts[key] = verdict
 
 
-def _with_verdict(read: Grade, verdict: Grade) -> Grade:
-    if verdict.outcome is read.outcome and not (verdict.answer or verdict.judged):
-        return read
-    answer = verdict.answer or read.answer
-    return Grade(verdict.outcome, answer, read.unboxed, read.truncated, verdict.judged)
-
-
 def _for_each_gold(attempt: Attempt) -> list[Attempt]:
     if OTHER_GOLDS not in attempt.details:
         return [attempt]
-    listed = structured(attempt.details.get(OTHER_GOLDS))
+    listed = structured(attempt.details[OTHER_GOLDS])
     if not isinstance(listed, list | tuple):
-        listed = [attempt.details.get(OTHER_GOLDS)]
+        listed = [attempt.details[OTHER_GOLDS]]
     others = [gold for gold in map(as_text, listed) if gold.strip()]
     return [attempt, *(attempt._replace(gold=gold) for gold in others)]
 

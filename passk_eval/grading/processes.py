@@ -13,9 +13,10 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
 from passk_eval.errors import PasskError
@@ -112,7 +113,7 @@ class Processes:
         self._running: set[_Process] = set()
         self.failure: PasskError | None = None
 
-    def run(self, jobs: Iterable[Job], *, backlog_per_process: int = 2) -> None:
+    def run(self, jobs: Iterable[Job], backlog_per_process: int = 2) -> None:
         with self._changed:
             self._jobs.extend(jobs)
             wanted = min(self.most, math.ceil(len(self._jobs) / backlog_per_process))
@@ -124,9 +125,15 @@ class Processes:
         if self.failure:
             self._fail(self.failure)
 
-    def _raise_if_failed(self) -> None:
-        if self.failure:
+    def ask(self, method: str, arguments: Sequence[Any], backlog_per_process: int = 2) -> list[Any]:
+        """Waits for the result of each call."""
+        replies: list[SimpleQueue[Any]] = [SimpleQueue() for _ in arguments]
+        jobs = [Job((method, x), reply.put) for x, reply in zip(arguments, replies, strict=True)]
+        self.run(jobs, backlog_per_process)
+        results = [reply.get() for reply in replies]
+        if self.failure and self.failure in results:
             raise self.failure
+        return results
 
     def close(self) -> None:
         self._fail(PasskError("Grading was stopped before it had finished."))
@@ -147,7 +154,8 @@ class Processes:
     def _take(self, most: int = 0, *, wait: bool = True) -> deque[Job]:
         with self._changed:
             self._changed.wait_for(lambda: self._jobs or self.failure or not wait)
-            self._raise_if_failed()
+            if self.failure:
+                raise self.failure
             size = most or min(_LARGEST_CHUNK, 1 + len(self._jobs) // (8 * self.most))
             return deque(self._jobs.popleft() for _ in range(min(size, len(self._jobs))))
 
@@ -167,7 +175,8 @@ class Processes:
     def _use_one_process(self, chunk: deque[Job], slots: int) -> None:
         """Works until the process dies, and leaves in `chunk` what is still to do."""
         with self._changed:
-            self._raise_if_failed()
+            if self.failure:
+                raise self.failure
             process = _Process(self._grader.limits)
             self._running.add(process)
         try:

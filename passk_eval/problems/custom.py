@@ -9,7 +9,6 @@ from string import ascii_uppercase
 from typing import Any
 
 from passk_eval.errors import name_some
-from passk_eval.grading.code import livecodebench
 from passk_eval.grading.code.tests import (
     COLUMNS,
     PACKED,
@@ -18,6 +17,7 @@ from passk_eval.grading.code.tests import (
     columns_in_gold,
     find_tests,
     is_program,
+    set_aside,
 )
 from passk_eval.problems.benchmark import (
     CONTEST,
@@ -167,9 +167,7 @@ def _set_aside_packed_tests(record: Record) -> None:
     cell = record.get(PACKED)
     if not is_blank(cell):
         try:
-            record.put(
-                PACKED, livecodebench.set_aside(cell if isinstance(cell, str) else json.dumps(cell))
-            )
+            record.put(PACKED, set_aside(cell if isinstance(cell, str) else json.dumps(cell)))
         except ValueError as error:
             raise record.error(
                 f"{PACKED} cannot be read ({error}). Give the cell as LiveCodeBench has it."

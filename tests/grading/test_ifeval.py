@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from benchmarks.ifeval_accuracy import measure
 from passk_eval.grading import ifeval
 from passk_eval.grading.grade import Attempt, Outcome
-from passk_eval.grading.ifeval.instructions import CHECKS, count_capital_words, count_sentences
+from passk_eval.grading.ifeval import CHECKS, count_capital_words, count_sentences
 
 ENGLISH = "the weather is fine today and we are going for a long walk in the hills"
 GERMAN = "das wetter ist heute schön und wir machen einen langen spaziergang"

@@ -44,13 +44,13 @@ def write(tmp_path, monkeypatch):
 )
 def test_arguments_are_passed_by_their_names(write, parameters, check):
     grader = find_grader(write(f"def f({parameters}): return {check}"))
-    assert grader.grade(ATTEMPT).outcome is Outcome.CORRECT
+    assert grader.read(ATTEMPT).grade.outcome is Outcome.CORRECT
 
 
 def test_verl_arguments_come_from_the_details_where_there_are_any(write):
     source = "def f(data_source, solution_str, extra_info): return data_source + extra_info == 'ab'"
     attempt = Attempt("", "", details={"data_source": "a", "extra_info": "b"})
-    assert find_grader(write(source)).grade(attempt).outcome is Outcome.CORRECT
+    assert find_grader(write(source)).read(attempt).grade.outcome is Outcome.CORRECT
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,9 @@ def test_verl_arguments_come_from_the_details_where_there_are_any(write):
     ],
 )
 def test_results(write, result, grade):
-    assert find_grader(write(f"def f(response, gold): return {result}")).grade(ATTEMPT) == grade
+    assert (
+        find_grader(write(f"def f(response, gold): return {result}")).read(ATTEMPT).grade == grade
+    )
 
 
 @pytest.mark.parametrize(
@@ -75,7 +77,7 @@ def test_results(write, result, grade):
 )
 def test_an_ambiguous_result_is_an_error(write, result):
     with pytest.raises(PasskError, match=r"problem 7 .benchmark mine.*neither right nor wrong"):
-        find_grader(write(f"def f(response, gold): return {result}")).grade(ATTEMPT)
+        find_grader(write(f"def f(response, gold): return {result}")).read(ATTEMPT)
 
 
 @pytest.mark.parametrize(

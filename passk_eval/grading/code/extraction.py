@@ -40,7 +40,7 @@ _MOST_BLOCKS = 64
 Statements = list[ast.stmt]
 
 
-class _Block(NamedTuple):
+class _CodeBlock(NamedTuple):
     text: str
     is_closed: bool
 
@@ -68,7 +68,7 @@ def find_function(response: str, prompt: str, names: Sequence[str]) -> Statement
     texts = [textwrap.dedent(block.text) for block in blocks]
     indented = None if blocks else re.search(_INDENTED_BLOCK.format(re.escape(name)), reply)
     if indented:
-        blocks, texts = [_Block(indented[1], True)], [textwrap.dedent(indented[1])]
+        blocks, texts = [_CodeBlock(indented[1], True)], [textwrap.dedent(indented[1])]
     ranked = [
         (
             name not in stubs(_parsed(text) or _parsed(_completed(text))),
@@ -204,7 +204,7 @@ def _reply(response: str) -> str:
     return reply[: turn.end(1) if turn else None].replace("\uffff", "<")
 
 
-def _blocks(text: str) -> list[_Block]:
+def _blocks(text: str) -> list[_CodeBlock]:
     """The fenced blocks that may hold Python."""
     blocks, place = [], 0
     while opening := _OPENING.search(text, place):
@@ -217,7 +217,7 @@ def _blocks(text: str) -> list[_Block]:
         closing = closer.search(text, opening.end())
         body = text[opening.end() : closing.start() if closing else len(text)]
         if (opening["language"] or "").lower() in _PYTHON and body.strip():
-            blocks.append(_Block(body, closing is not None))
+            blocks.append(_CodeBlock(body, closing is not None))
         place = closing.end() if closing else len(text)
     return blocks[-_MOST_BLOCKS:]
 

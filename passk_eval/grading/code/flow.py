@@ -18,7 +18,7 @@ _Variable = tuple[ast.AST | None, str]
 """The function that it is local to, and its name."""
 
 
-class Source:
+class SourceTree:
     """A syntax tree that is walked once, since tests can hold megabytes of literals."""
 
     def __init__(self, text: str) -> None:
@@ -112,7 +112,7 @@ def library_names() -> dict[str, str]:
 def tested_function(setup: str, text: str) -> str:
     """What the tests call and do not define. It may hide a built-in, as MBPP's `sum` does."""
     try:
-        source = Source(setup + text)
+        source = SourceTree(setup + text)
     except (SyntaxError, ValueError):
         return ""
     free = source.free_names() | source.names_of_the_solution()
@@ -134,10 +134,10 @@ def tested_function(setup: str, text: str) -> str:
     return last_name(best) if best else ""
 
 
-class Flow:
+class DataFlow:
     """Which calls reach the program, and which variables hold what they return."""
 
-    def __init__(self, source: Source, borrowed: Collection[str]) -> None:
+    def __init__(self, source: SourceTree, borrowed: Collection[str]) -> None:
         self._source = source
         self._functions = {node.name: node for node in source.all(*FUNCTIONS)}
         self._locals = {self._scoped(node, node.arg) for node in source.all(ast.arg)}

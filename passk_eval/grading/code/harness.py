@@ -14,8 +14,8 @@ from typing import Any
 from passk_eval.grading.code.extraction import bound_by, names_in, starter_code, stubs
 from passk_eval.grading.code.flow import (
     FUNCTIONS,
-    Flow,
-    Source,
+    DataFlow,
+    SourceTree,
     has_assertion,
     is_assertion,
     last_name,
@@ -23,7 +23,7 @@ from passk_eval.grading.code.flow import (
     root_of,
 )
 from passk_eval.grading.code.judge import TESTS, Harness
-from passk_eval.grading.code.tests import UnusableTests
+from passk_eval.grading.code.tests import Tests, UnusableTests
 
 _ALIASES = {"np": "numpy", "npt": "numpy.testing", "pd": "pandas", "nx": "networkx"}
 _PACKAGES = ("numpy", "pandas", "scipy", "sympy", "torch", "pytest", "networkx")
@@ -43,13 +43,13 @@ _CHECKS = ("check", "check_the_program")
 _STREAMS = ("sys.stdin", "sys.stdout", "sys.stderr")
 
 
-def build_harness(
-    text: str, setup_lines: int, entry_point: str, starter: str, problem: str
-) -> Harness:
-    """The first `setup_lines` of the tests are set-up code, which the program may use too."""
+def build_harness(written: Tests, starter: str, problem: str) -> Harness:
+    text, setup_lines, entry_point = written.source, written.setup_lines, written.entry_point
     target = re.split(r"\W", entry_point)[0]
     prompt, given = starter_code(starter, target)
-    tests = _Tests(Source(text), entry_point, "\n".join(dict.fromkeys((problem, starter))), given)
+    tests = _TestCode(
+        SourceTree(text), entry_point, "\n".join(dict.fromkeys((problem, starter))), given
+    )
     setup = [each for each in tests.body if each.lineno <= setup_lines]
     public = [each for each in setup if tests.stands_alone(each)]
     records = tests.records(after=setup_lines)
@@ -132,8 +132,8 @@ def _is_always_true(node: Any) -> bool:
     return isinstance(node, ast.Tuple | ast.GeneratorExp | ast.Lambda)
 
 
-class _Tests:
-    def __init__(self, source: Source, entry_point: str, problem: str, given: str) -> None:
+class _TestCode:
+    def __init__(self, source: SourceTree, entry_point: str, problem: str, given: str) -> None:
         self.source, self.body = source, source.module.body
         self._entry_point, self._given = entry_point, ast.parse(given)
         self._target = re.split(r"\W", entry_point)[0]
@@ -149,7 +149,7 @@ class _Tests:
         self.borrowed = list(
             dict.fromkeys([*wanted, *sorted(self._free - {*self.library_imports()})])
         )
-        self._flow = Flow(source, [*self.borrowed, "candidate", "solution"])
+        self._flow = DataFlow(source, [*self.borrowed, "candidate", "solution"])
         self._driven = [each for each in source.all(*FUNCTIONS) if self._can_be_driven(each)]
 
     def _free_the_name_check(self) -> None:
@@ -203,7 +203,7 @@ class _Tests:
             methods = [x.name for x in each.body if isinstance(x, FUNCTIONS)]
             is_record = all(re.fullmatch(r"__(?!call)\w+__", name) for name in methods)
             is_outer = each in self.body and each.lineno > after
-            if is_record and is_outer and Source(ast.unparse(each)).free_names() <= known:
+            if is_record and is_outer and SourceTree(ast.unparse(each)).free_names() <= known:
                 known.add(each.name)
                 records.append(each)
         needed = {*names_in(records), "annotations"}

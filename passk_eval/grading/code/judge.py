@@ -70,7 +70,7 @@ def describe(error: BaseException) -> tuple[str, str]:
 
 def prepare_tests() -> Callable[[Callable[[], Any]], NoReturn]:
     judge, link = _Judge(), Link(new_module("solution"))
-    link.operations = _Program(link)
+    link.operations = _ProgramOperations(link)
     judge.introduce(link)
     return lambda take_argument: _run_tests(judge, link, take_argument)
 
@@ -111,7 +111,7 @@ def _end(outcome: str, detail: str | int) -> NoReturn:
         os._exit(0)
 
 
-class _Program(Operations):
+class _ProgramOperations(Operations):
     """What only the judge asks."""
 
     def __init__(self, link: Link) -> None:

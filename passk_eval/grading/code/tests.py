@@ -1,15 +1,21 @@
 """A problem's tests, from the columns in which data sets keep them."""
 
-import ast
+import base64
+import hashlib
 import json
+import os
+import pickletools
 import re
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from passk_eval.grading.code import livecodebench
+from passk_eval.errors import PasskError
 from passk_eval.grading.code.flow import tested_function
+from passk_eval.tables.paths import structured
 
 _SETUP = ("test_imports", "test_setup_code")
 _CODE = ("test", "test_list", "tests", "test_cases", "test_code", "assertions", "unit_tests")
@@ -30,8 +36,14 @@ SOLUTIONS = ("canonical_solution", "reference_solution")
 _CHECKS = re.compile(r"\bassert|\bdef (?:check|test)|\braise |\braises\(")
 _TEST_CODE = re.compile(r"^\s*(?:assert\b.*\(|(?:async )?def (?:check|test)\w*\()", re.MULTILINE)
 _CODE_IN_A_GOLD = {"functional": "test", "pytest": "test", "assert_case": "test_list"}
+_STORED = "sha256:"
+_LONGEST_CELL = 20_000
+_MOST_UNPACKED = 1 << 30
+_AROUND_A_TEXT = ("PROTO", "FRAME", "MEMOIZE", "BINPUT", "PUT", "STOP")
 
-Pair = tuple[str, str]
+_Case = tuple[str, str]
+
+_parsed = lru_cache(maxsize=16)(structured)
 
 
 class UnusableTests(Exception):
@@ -43,15 +55,16 @@ class Tests(NamedTuple):
 
     source: str = ""
     setup_lines: int = 0
+    """So many lines at its start are set-up code, which the program may use too."""
     entry_point: str = ""
-    pairs: tuple[Pair, ...] = ()
+    pairs: tuple[_Case, ...] = ()
     function: str = ""
     """It is called with each input, one JSON value a line; without it, that is standard input."""
     is_livecodebench: bool = False
     packed: str = ""
     """More pairs, which only a program that has passed the others needs."""
 
-    def all_pairs(self) -> Iterator[Pair]:
+    def all_pairs(self) -> Iterator[_Case]:
         yield from self.pairs
         if self.packed:
             yield from _unpacked(self.packed, bool(self.function))
@@ -92,7 +105,7 @@ def columns_in_gold(gold: Any) -> dict[str, Any]:
     """The tests that a gold holds, as verl's code rows keep them; else nothing."""
     if isinstance(gold, str) and re.match(r"eJ[\w+/]{40}", gold):
         with suppress(ValueError):
-            gold = livecodebench.unpack(gold)
+            gold = unpack(gold)
     gold = _unflattened(gold.lstrip() if isinstance(gold, str) else gold)
     columns: dict[str, Any] = {}
     if isinstance(gold, Mapping):
@@ -135,22 +148,14 @@ def _function_in(case: Mapping[str, Any]) -> str:
 
 
 @lru_cache(maxsize=1)
-def _unpacked(packed: str, are_calls: bool) -> list[Pair]:
-    return list(_pairs(livecodebench.unpack(packed), are_calls))
+def _unpacked(packed: str, are_calls: bool) -> list[_Case]:
+    return list(_pairs(unpack(packed), are_calls))
 
 
 def _unflattened(value: Any) -> Any:
     if isinstance(value, str) and value.startswith(("[", "{")):
         return _parsed(value)
     return value
-
-
-@lru_cache(maxsize=16)
-def _parsed(text: str) -> Any:
-    for parse in (json.loads, ast.literal_eval):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return parse(text)
-    return text
 
 
 def _are_texts(value: Any) -> bool:
@@ -163,7 +168,7 @@ def _joined(value: Any) -> str:
     return value if isinstance(value, str) else ""
 
 
-def _pairs(value: Any, are_calls: bool) -> Iterator[Pair]:
+def _pairs(value: Any, are_calls: bool) -> Iterator[_Case]:
     """From two parallel lists, or from a list of pairs."""
     if isinstance(value, list):
         for each in value:
@@ -186,7 +191,7 @@ def _pairs(value: Any, are_calls: bool) -> Iterator[Pair]:
             return
 
 
-def _pair(given: Any, expected: Any, is_call: bool) -> Pair:
+def _pair(given: Any, expected: Any, is_call: bool) -> _Case:
     if not is_call:
         return _text(given), _text(expected)
     if isinstance(given, list):  # The arguments themselves, and not their JSON.
@@ -198,3 +203,70 @@ def _text(value: Any) -> str:
     if isinstance(value, list):
         return "\n".join(map(_text, value))
     return "" if value is None else str(value)
+
+
+def unpack(cell: str) -> Any:
+    """LiveCodeBench's tests: JSON, or base64 of zlib of a pickle of JSON. Else `ValueError`."""
+    if cell.startswith(_STORED):
+        cell = _stored_file(cell).read_text()
+    if cell.lstrip().startswith(("[", "{")):
+        return json.loads(cell)
+    try:
+        stream = zlib.decompressobj()
+        pickle = stream.decompress(base64.b64decode(cell), _MOST_UNPACKED)
+    except zlib.error as error:
+        raise ValueError(str(error)) from None
+    if not stream.eof:
+        raise ValueError("they are cut short, or take more than 1 GB")
+    # The pickle is only read, step by step: loading it would run whatever it holds.
+    steps = [(x.name, text) for x, text, _ in pickletools.genops(pickle)]
+    steps = [step for step in steps if step[0] not in _AROUND_A_TEXT]
+    if len(steps) != 1 or "UNICODE" not in steps[0][0]:
+        raise ValueError("their pickle holds more than a text")
+    return json.loads(str(steps[0][1]))
+
+
+def set_aside(cell: str) -> str:
+    """Checks packed tests. Long ones, of which there are gigabytes, become a name in the cache."""
+    if len(cell) <= _LONGEST_CELL:
+        check_present(cell)
+        return cell
+    content = cell.encode()
+    name = _STORED + hashlib.sha256(content).hexdigest()
+    path = _cache_path(name)
+    if not path.exists():
+        unpack(cell)
+        draft = path.with_suffix(f".{os.getpid()}")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(content)
+            draft.replace(path)
+        except OSError as error:
+            with suppress(OSError):
+                draft.unlink()
+            raise PasskError(
+                f"cannot keep large tests in {path.parent}: {error.strerror}. "
+                "Free some space there, or set XDG_CACHE_HOME."
+            ) from None
+    return name
+
+
+def _stored_file(name: str) -> Path:
+    if not _cache_path(name).is_file():
+        raise ValueError(
+            f"they are not in {_cache_path(name).parent}; sample with -b to put them there"
+        )
+    return _cache_path(name)
+
+
+def check_present(cell: str) -> None:
+    """Quickly, since stored tests were checked when they were set aside."""
+    if cell.startswith(_STORED):
+        _stored_file(cell)
+    else:
+        unpack(cell)
+
+
+def _cache_path(name: str) -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return cache / "passk-eval" / "tests" / Path(name.removeprefix(_STORED)).name

@@ -12,8 +12,12 @@ from fractions import Fraction
 from functools import lru_cache
 from types import ModuleType
 
-from passk_eval.grading.math.expressions import Unreadable, disambiguate, has_variable
-from passk_eval.grading.math.spelling import split_outside_brackets
+from passk_eval.grading.math.spelling import (
+    Malformed,
+    disambiguate,
+    has_variable,
+    split_outside_brackets,
+)
 
 _DECIMAL = re.compile(r"[-+]? ?(\d+)(?:\.(\d+))?", re.ASCII)
 _CANCELLING = re.compile(r"[-/]|\\(?:frac|cdot|sqrt)")
@@ -91,7 +95,7 @@ class Algebra:
             return True
         try:
             (text,) = _readable(text)
-        except Unreadable:
+        except Malformed:
             return False
         return _evaluate(text) is not None or _is_enormous(text) or self._sympy().can_read(text)
 
@@ -159,7 +163,7 @@ def _long_decimal(text: str, other: str) -> int:
 def _readable(*texts: str) -> list[str]:
     plain = disambiguate(*texts)
     if plain is None or not all(map(_is_well_formed, plain)):
-        raise Unreadable
+        raise Malformed
     return plain
 
 

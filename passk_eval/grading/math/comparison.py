@@ -6,19 +6,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from passk_eval.grading.math.algebra import Algebra, is_identical, size
-from passk_eval.grading.math.expressions import has_variable
 from passk_eval.grading.math.regions import as_region, same_region, union
+from passk_eval.grading.math.spelling import has_variable
 from passk_eval.grading.math.units import NO_UNIT, PERCENT, Unit
 from passk_eval.grading.math.values import (
     Bracketed,
-    Choice,
     Collection,
     Equation,
     Inequality,
     Matrix,
     Named,
     Numeral,
-    Ratio,
+    Option,
+    Proportion,
     Region,
     Scalar,
     Value,
@@ -33,7 +33,7 @@ _CLOCK = re.compile(r"([01]?\d|2[0-4]):([0-5]\d)(:[0-5]\d)?")
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Equality:
     algebra: Algebra
     unit: Unit = NO_UNIT
     """Of the gold's numbers, where they state none."""
@@ -44,15 +44,15 @@ class Comparison:
         match gold, answer:
             case Scalar(), Scalar():
                 return self._same_scalar(gold, answer)
-            case Choice(letter), Choice(other):
+            case Option(letter), Option(other):
                 return letter == other
-            case (Choice(letter), Scalar(other)) | (Scalar(other), Choice(letter)) if (
+            case (Option(letter), Scalar(other)) | (Scalar(other), Option(letter)) if (
                 other.isalpha()
             ):
                 return letter == other.upper()
-            case Choice(_, value), _:
+            case Option(_, value), _:
                 return value is not None and self.same(value, answer)
-            case _, Choice(_, value):
+            case _, Option(_, value):
                 return value is not None and self.same(gold, value)
             case (Collection(), _) | (_, Collection()):
                 return self._same_collection(gold, answer)
@@ -63,7 +63,7 @@ class Comparison:
                 return bool(first and second and same_region(first, second, self.algebra))
             case (Named() | Equation(), _) | (_, Named() | Equation()):
                 return self._same_equation(gold, answer)
-            case Ratio() | Scalar(), Ratio() | Scalar():
+            case Proportion() | Scalar(), Proportion() | Scalar():
                 return _same_ratio_or_time(gold, answer, self.algebra)
             case Bracketed(), Bracketed():
                 brackets = (gold.opening, gold.closing) == (answer.opening, answer.closing)
@@ -297,9 +297,11 @@ def _zero_form(value: Value) -> str | None:
     return None
 
 
-def _same_ratio_or_time(gold: Ratio | Scalar, answer: Ratio | Scalar, algebra: Algebra) -> bool:
+def _same_ratio_or_time(
+    gold: Proportion | Scalar, answer: Proportion | Scalar, algebra: Algebra
+) -> bool:
     """A gold that can be a time is one: 4:30 is not 2:15, though 3:8 is 6:16."""
-    if isinstance(gold, Ratio) and isinstance(answer, Ratio) and not _time(gold):
+    if isinstance(gold, Proportion) and isinstance(answer, Proportion) and not _time(gold):
         (a, *others), (b, *given) = gold.terms, answer.terms
         return (
             len(others) == len(given)
@@ -318,13 +320,13 @@ def _same_ratio_or_time(gold: Ratio | Scalar, answer: Ratio | Scalar, algebra: A
     return bool(first and second and algebra.equal(first, second))
 
 
-def _digits(value: Ratio | Scalar) -> tuple[int, str] | None:
-    text = ":".join(value.terms) if isinstance(value, Ratio) else f"{value.expression}:00"
+def _digits(value: Proportion | Scalar) -> tuple[int, str] | None:
+    text = ":".join(value.terms) if isinstance(value, Proportion) else f"{value.expression}:00"
     clock = _CLOCK.fullmatch(text)
     return (int(clock[1]), clock[2] + (clock[3] or ":00")) if clock else None
 
 
-def _time(value: Ratio | Scalar) -> tuple[int, str] | None:
+def _time(value: Proportion | Scalar) -> tuple[int, str] | None:
     """The hour of the day and the rest, if the value can be a time."""
     digits, units = _digits(value), dict(value.unit.powers)
     if digits and digits[0] <= 12 and ("am" in units or "pm" in units):
@@ -332,7 +334,7 @@ def _time(value: Ratio | Scalar) -> tuple[int, str] | None:
     return digits
 
 
-def _quotient(value: Ratio | Scalar) -> str | None:
+def _quotient(value: Proportion | Scalar) -> str | None:
     """3:8 is 3/8, but 4:30 is not 2/15."""
     if value.unit != NO_UNIT:
         return None

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from passk_eval.grading.final_part import Tagged, split_final_part, tagged_answer
 from passk_eval.grading.json_answer import json_answer
 from passk_eval.grading.math.boxes import LONGEST_ANSWER, boxed_answer, has_box
-from passk_eval.grading.math.expressions import has_variable, variables
 from passk_eval.grading.math.prose.conclusion import (
     SECOND_THOUGHT,
     after_retraction,
@@ -16,7 +15,12 @@ from passk_eval.grading.math.prose.conclusion import (
     word_answer,
 )
 from passk_eval.grading.math.prose.question import Form, Question, squeezed
-from passk_eval.grading.math.spelling import respell, split_outside_brackets
+from passk_eval.grading.math.spelling import (
+    has_variable,
+    respell,
+    split_outside_brackets,
+    variables,
+)
 
 _PROSE = re.compile(
     r"(?<![\\a-zA-Z{])(?!or\b|sqrt|sin|cos|tan|log|ln|pi\b)[A-Za-z]{2,}\b(?![^{]*\})"

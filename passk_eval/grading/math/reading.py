@@ -5,18 +5,25 @@ import re
 
 from passk_eval.grading.math import regions
 from passk_eval.grading.math.algebra import Algebra
-from passk_eval.grading.math.expressions import VARIABLE, Unreadable, has_variable, variables
-from passk_eval.grading.math.spelling import NUMBER_WORDS, enclosed, split_outside_brackets
+from passk_eval.grading.math.spelling import (
+    NUMBER_WORDS,
+    VARIABLE,
+    Malformed,
+    enclosed,
+    has_variable,
+    split_outside_brackets,
+    variables,
+)
 from passk_eval.grading.math.units import is_word, split_unit
 from passk_eval.grading.math.values import (
     Bracketed,
-    Choice,
     Collection,
     Equation,
     Matrix,
     Named,
     Numeral,
-    Ratio,
+    Option,
+    Proportion,
     Region,
     Scalar,
     Value,
@@ -108,13 +115,13 @@ def _combine_conditions(items: list[Value], separators: list[str], algebra: Alge
         if "∨" in separators or not all(map(_is_condition, items)):
             return regions.union(items)
         common = regions.intersection(items, algebra)
-    except Unreadable:
+    except Malformed:
         return Collection(tuple(items))
     if common.spans:
         return common
     # A comma means "or" between x < 1 and x > 5. With "and" they contradict each other.
     if "∧" in separators:
-        raise Unreadable
+        raise Malformed
     return regions.union(items)
 
 
@@ -127,7 +134,7 @@ def _both_signs(text: str) -> list[str]:
     if not signs or r"\{" in text:  # A set's own items are expanded.
         return [text]
     if len(signs) > _MOST_SIGNS:
-        raise Unreadable
+        raise Malformed
     choices = list(itertools.product("+-", repeat=len(signs)))
     if r"\mp" in signs:
         choices = [tuple(pair[sign == r"\mp"] for sign in signs) for pair in ("+-", "-+")]
@@ -137,7 +144,7 @@ def _both_signs(text: str) -> list[str]:
 
 def _item(text: str, algebra: Algebra) -> Value:
     if not text:
-        raise Unreadable
+        raise Malformed
     text = _LABEL.sub(r"⟦\1\2⟧=", _BARE_LABEL.sub(r"⟦\1⟧:", text))
     sides, relations = split_outside_brackets(text, _EQUALS)
     if relations:
@@ -185,7 +192,7 @@ def _equation(sides: list[str], relations: list[str], algebra: Algebra) -> Value
             value = regions.union([value])
         return Named(re.sub(r"[⟦⟧]", "", sides[0]), value)
     if "∈" in relations:
-        raise Unreadable
+        raise Malformed
     first = _item(sides[0], algebra)
     return Equation((first, *values)) if values else first
 
@@ -216,7 +223,7 @@ def _matrix(text: str) -> Matrix | None:
         return None
     factor = match[1].strip().removesuffix(r"\cdot")
     if r"\begin" in match[2] or re.search(r".[-+]$", factor):
-        raise Unreadable
+        raise Malformed
     scale = "(-1)" if factor == "-" else f"({factor})"
 
     def entry(cell: str) -> Scalar:
@@ -226,7 +233,7 @@ def _matrix(text: str) -> Matrix | None:
     return Matrix(tuple(tuple(map(entry, row)) for row in rows))
 
 
-def _choice(text: str, algebra: Algebra) -> Choice | None:
+def _choice(text: str, algebra: Algebra) -> Option | None:
     after = _CHOICE_AFTER.fullmatch(text)
     match = _CHOICE.fullmatch(text) or (after and _CHOICE.fullmatch(f"{after[2]} {after[1]}"))
     if not match or re.match(r"[ ⟦]*(?:[=<>≤≥≠∈^]|\\cdot|is (?:wrong|incorrect|not))", match[4]):
@@ -239,9 +246,9 @@ def _choice(text: str, algebra: Algebra) -> Choice | None:
     if rest.count("⟧") > rest.count("⟦"):
         rest = "⟦" + rest
     try:
-        return Choice(letter.upper(), read(rest, algebra) if rest else None)
-    except Unreadable:
-        return Choice(letter.upper()) if rest[0].isalnum() or rest[0] in "⟦\\" else None
+        return Option(letter.upper(), read(rest, algebra) if rest else None)
+    except Malformed:
+        return Option(letter.upper()) if rest[0].isalnum() or rest[0] in "⟦\\" else None
 
 
 def _group(text: str, algebra: Algebra) -> Value | None:
@@ -263,7 +270,7 @@ def _group(text: str, algebra: Algebra) -> Value | None:
     if commas:
         return Bracketed(opening, tuple(_item(part, algebra) for part in parts), closing)
     if opening + closing not in ("()", "[]", "{}"):
-        raise Unreadable
+        raise Malformed
     inner = enclosed(inside)
     while inner and inner[0] + inner[2] == "()" and "," not in inside:
         inside = inner[1]
@@ -285,7 +292,7 @@ def _atom(text: str) -> Value:
     expression, unit = split_unit(text)
     terms, colons = split_outside_brackets(expression, re.compile(":"))
     if colons:
-        return Ratio(tuple(terms), unit)
+        return Proportion(tuple(terms), unit)
     # Upright letters that are no unit are variables.
     return Scalar(re.sub(r"⟦ ?([a-zA-Z]{1,2}) ?⟧", r" \1", expression).strip(), unit)
 

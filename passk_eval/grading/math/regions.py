@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from passk_eval.grading.math.algebra import Algebra
-from passk_eval.grading.math.expressions import VARIABLE, Unreadable, has_variable
+from passk_eval.grading.math.spelling import VARIABLE, Malformed, has_variable
 from passk_eval.grading.math.values import (
     Bracketed,
     Collection,
@@ -31,7 +31,7 @@ def from_inequalities(sides: Sequence[str], relations: Sequence[str]) -> Region 
         span = Span(sides[0], relations[0] == "≤", sides[2], relations[1] == "≤")
         return Region((span,), sides[1])
     if len(sides) != 2:
-        raise Unreadable
+        raise Malformed
     (left, right), closed = sides, relations[0] == "≥"
     for absolute, bound in (left, right), (right, left):
         inside = re.fullmatch(rf"\| ?({VARIABLE}) ?\|", absolute)
@@ -106,14 +106,14 @@ def same_region(gold: Region, answer: Region, algebra: Algebra) -> bool:
 def _regions(values: Sequence[Value]) -> list[Region]:
     regions = list(filter(None, map(as_region, values)))
     if len(regions) < len(values) or len({region.variable for region in regions} - {None}) > 1:
-        raise Unreadable
+        raise Malformed
     return regions
 
 
 def _position(end: str, algebra: Algebra) -> float:
     value = algebra.value(end)
     if value is None or value.imag:
-        raise Unreadable
+        raise Malformed
     # Rounded, so that two spellings of one number fall together.
     return float(f"{float(value.real):.13g}")
 

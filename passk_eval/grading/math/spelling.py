@@ -2,6 +2,10 @@
 
 In the result, upright text stands between ⟦ and ⟧, "or" is ∨, "and" is ∧, relations are single
 characters (≤ ≥ ≠ ≈ ∈), and ° and % follow their number.
+
+Its expressions are then written so that a LaTeX parser cannot misread them. math-verify's folds
+case, takes n(n+1) for a function call, 3(4) for a mixed number, 1e-9 for Euler's number and I for
+the imaginary unit. So each variable gets a harmless letter, and products are spelt out.
 """
 
 import re
@@ -9,14 +13,14 @@ import unicodedata
 from collections.abc import Callable
 
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΣΦΨΩ"
-GREEK_NAMES = [
+_GREEK_NAMES = [
     getattr(
         unicodedata.name(letter).split()[-1], "lower" if letter.islower() else "title"
     )().replace("amda", "ambda")
     for letter in _GREEK
 ]
 _CHARACTERS = str.maketrans(
-    {letter: f"\\{name} " for letter, name in zip(_GREEK, GREEK_NAMES, strict=True)}
+    {letter: f"\\{name} " for letter, name in zip(_GREEK, _GREEK_NAMES, strict=True)}
     | dict.fromkeys("−–—‐‑‒", "-")
     | dict.fromkeys("×·⋅∙•∗", r"\cdot ")
     | dict.fromkeys('\u200b\u200c\u200d\u2060\ufeff“”"`', "")
@@ -39,14 +43,14 @@ NUMBER_WORDS |= {
 }
 FUNCTIONS = r"(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|ln|log|exp"
 
-_Rules = list[tuple[re.Pattern[str], str | Callable[[re.Match[str]], str]]]
+_Rewrites = list[tuple[re.Pattern[str], str | Callable[[re.Match[str]], str]]]
 
 _OPENING = re.compile(r"\\begin\b|\\?\{|[(\[⟦]")
 _BRACE = re.compile(r"\\[\\{}]|[{}]")
 _BRACKET = re.compile(rf"{_OPENING.pattern}|\\end\b|\\?\}}|[)\]⟧]")
 
 
-def _rules(*rules: tuple[str, str | Callable[[re.Match[str]], str]]) -> _Rules:
+def _rewrites(*rules: tuple[str, str | Callable[[re.Match[str]], str]]) -> _Rewrites:
     return [(re.compile(pattern), replacement) for pattern, replacement in rules]
 
 
@@ -55,7 +59,7 @@ def _plain(text: str) -> str:
 
 
 # These carry meaning that NFKC would flatten: x² to x2, and 1¾ to 13/4.
-_BEFORE_NFKC = _rules(
+_BEFORE_NFKC = _rewrites(
     (r"([⁰¹²³⁴-⁹]+)⁄([₀-₉]+)", r"\\frac{\1}{\2}"),
     (r"(?<=\{)[⁰¹²³⁴-⁹₀-₉]+(?=\})", lambda match: _plain(match[0])),
     (r"[⁰¹²³⁴-⁹⁺⁻ⁿˣ]+", lambda match: f"^{{{_plain(match[0])}}}"),
@@ -65,7 +69,7 @@ _BEFORE_NFKC = _rules(
     (r"ℝ", r"\\mathbb{R}"),
     (r"ℤ", r"\\mathbb{Z}"),
 )
-_LAYOUT = _rules(
+_LAYOUT = _rewrites(
     (r"\\\\(?=(?:[dt]?frac|sqrt|text|pi|left|right|cdot|times|infty)\b)(?!.*\\end)", r"\\"),
     (r"\\\\(?:\[\d+\w\w\])?|\\cr(?![a-z])", " ⏎ "),
     (r"\\(?:text|mathrm)(?=\{[,:.=]\})", ""),
@@ -97,7 +101,7 @@ _LAYOUT = _rules(
     (r"(?<=\d)(?:\\text\{([eE][-+]?\d*)\}(?=\d|$)|([eE])\{([-+]?\d+)\})", r"\1\2\3"),
     (r"\\%", "%"),
 )
-_SYMBOLS = _rules(
+_SYMBOLS = _rewrites(
     (r"\\le(?:q|qslant|qq)?(?![a-zA-Z])|<=", "≤"),
     (r"\\ge(?:q|qslant|qq)?(?![a-zA-Z])|>=", "≥"),
     (r"\\neq?(?![a-zA-Z])|\\not\s*=|(?<=\s)!=", "≠"),
@@ -155,6 +159,29 @@ _DIGIT_GROUPS = re.compile(r"(?<![\d.])\d+(?:[,⎵]\d+)+|(?<![\d.])\d+(?: \d+)+"
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[, ⎵]\d{3})+")
 _SIMPLE = re.compile(r"-?\d+(?:\.\d+)?", re.ASCII)
 
+_SAFE_LETTERS = "abcfghjklmnopqrstuvwxyz"
+_GREEK_VARIABLES = "|".join(name for name in [*_GREEK_NAMES, "hbar", "ell"] if name != "pi")
+_LETTER = rf"(?:\\(?:{_GREEK_VARIABLES})(?![a-zA-Z])|[a-zA-Z]|⟦[^⟧]*⟧)"
+_SUBSCRIPT = r"(?: ?_ ?(?:\{(?:[^{}]|\{[^{}]*\})*\}|\\[a-zA-Z]+|⟦[^⟧]*⟧|\w))"
+VARIABLE = (
+    rf"(?:\\(?:d?dot|bar|hat|vec|tilde|overline) ?\{{{_LETTER}+\}}|{_LETTER}){_SUBSCRIPT}?"
+    r"(?:'+|\^\{(?: ?\\prime)+ ?\})?"
+)
+_DERIVATIVE = rf"\\frac\{{ ?d(?:\^\{{\d\}})? ?{VARIABLE}\}}\{{ ?d ?{VARIABLE}(?:\^\{{\d\}})?\}}"
+_NAME = re.compile(
+    rf"(?P<name>{_DERIVATIVE}|f ?\([^()]*\)|{VARIABLE}(?:\((?:\d+|{_LETTER})\))?)|\\[a-zA-Z]+"
+)
+_E_NOTATION = re.compile(r"(?<![\w.])(\d+(?:\.\d+)?)[eE]([-+]?\d+)(?![\w.^]|\\(?!cdot))")
+_REPEATING = re.compile(
+    r"(\d+)\.(\d*?)(?:\\(?:overline|bar|dot) ?\{(\d+)\}|\\(?:overline|bar|dot) ?(\d)|(\d+?)\5{2,}…)"
+)
+_MIXED = re.compile(r"(?<![\d.])(\d+) ?\\frac\{ ?(\d+) ?\}\{ ?(\d+) ?\}(?!\^)")
+_FUNCTION_HEAD = rf"\\(?:{FUNCTIONS}|sum|prod)(?:_(?:\w|\{{[^{{}}]*\}}))?(?:\^\{{[^{{}}]*\}})? ?"
+_PRODUCT = re.compile(
+    rf"({_FUNCTION_HEAD}|\\(?!pi|rfloor|rceil)[a-zA-Z]+ ?)"
+    r"|(\\[a-z]+|[\w)}!]) ?(?=\(|\\binom)|([)}]) ?(?=\d|\\frac)|(\d) ?(?=\\frac|\{)"
+)
+
 
 def respell(text: str, *, commas_separate: bool = False) -> str:
     """With `commas_separate`, 100,200 is two numbers."""
@@ -167,7 +194,7 @@ def respell(text: str, *, commas_separate: bool = False) -> str:
     return _join_thousands(text, commas_separate).strip(" ⏎").rstrip(" .,;")
 
 
-def _apply(rules: _Rules, text: str) -> str:
+def _apply(rules: _Rewrites, text: str) -> str:
     for pattern, replacement in rules:
         text = pattern.sub(replacement, text)
     return text
@@ -207,7 +234,7 @@ def _brace_arguments(text: str) -> str:
         takes_two = command[0] in (r"\frac", r"\binom")
         for _ in range(2 if takes_two else 1):
             head, rest = text[:position], text[position:].lstrip()
-            end = closing_bracket(rest) if rest[:1] in ("{", "(") else None
+            end = _closing_bracket(rest) if rest[:1] in ("{", "(") else None
             lone = (_LONE_ARGUMENT if takes_two else _BARE_EXPONENT).match(rest)
             if end is not None:
                 argument, rest = rest[1:end], rest[end + 1 :]
@@ -276,7 +303,7 @@ def enclosed(text: str) -> tuple[str, str, str] | None:
     return None
 
 
-def closing_bracket(text: str) -> int | None:
+def _closing_bracket(text: str) -> int | None:
     """Where the bracket of any kind with which the text begins is closed."""
     depth = 0
     for bracket in _BRACKET.finditer(text):
@@ -294,3 +321,61 @@ def closing_brace(text: str, start: int, end: int) -> int | None:
         if depth == 0:
             return brace.start()
     return None
+
+
+class Malformed(Exception):
+    """The text is no mathematical expression."""
+
+
+def has_variable(text: str) -> bool:
+    return any(name not in ("e", "i") for name in variables(_E_NOTATION.sub("1", text)))
+
+
+def variables(text: str) -> list[str]:
+    return [_plain_name(match[0]) for match in _NAME.finditer(text) if match["name"]]
+
+
+def disambiguate(*texts: str) -> list[str] | None:
+    """The expressions, with the same letter for the same variable; `None` if letters run out."""
+    letters = {"e": "e", "i": "i"}
+    unused = iter(_SAFE_LETTERS)
+
+    def rename(match: re.Match[str]) -> str:
+        if not match["name"]:
+            return match[0]
+        name = _plain_name(match[0])
+        if name not in letters:
+            letters[name] = next(unused, "")
+        return f" {letters[name]}"
+
+    renamed = [_PRODUCT.sub(_product, _NAME.sub(rename, _exact_numbers(text))) for text in texts]
+    return None if "" in letters.values() else [text.strip() for text in renamed]
+
+
+def _plain_name(name: str) -> str:
+    return re.sub(r"[ {}⟦⟧^]", "", name).replace(r"\prime", "'")
+
+
+def _product(match: re.Match[str]) -> str:
+    return match[1] or f"{match[0]}\\cdot "
+
+
+def _exact_numbers(text: str) -> str:
+    text = _E_NOTATION.sub(r"(\1\\cdot 10^{\2})", text)
+    text = _MIXED.sub(r"(\1+\\frac{\2}{\3})", _REPEATING.sub(_repeating_decimal, text))
+    text = re.sub(r"(\d+(?:\.\d+)?) ?°", r"{\\frac{\1\\pi}{180}}", text)
+    text = re.sub(r"(\d+(?:\.\d+)?) ?%", r"(\\frac{\1}{100})", text)
+    text = re.sub(r"\\log_ ?(\d)", r"\\log_{\1}", text)
+    text = re.sub(r"(?<!\\sqrt)\[((?:[^\[\]]|\[\d\])*)\]", r"(\1)", text)
+    text = re.sub(rf"({_FUNCTION_HEAD})(\d+|[a-z])(?= ?\\cdot)", r"\1(\2)", text)
+    # \sin{2t} and \exp{at} take their braces as brackets.
+    for function in reversed(list(re.finditer(rf"{_FUNCTION_HEAD}(?<![_^])\{{", text))):
+        end = closing_brace(text, function.end(), len(text))
+        if end is not None:
+            text = f"{text[: function.end() - 1]}({text[function.end() : end]}){text[end + 1 :]}"
+    return text
+
+
+def _repeating_decimal(match: re.Match[str]) -> str:
+    whole, fixed, period = match[1], match[2], match[3] or match[4] or match[5]
+    return f"({whole}.{fixed or 0}+\\frac{{{period}}}{{{'9' * len(period)}{'0' * len(fixed)}}})"

@@ -11,7 +11,7 @@ import sympy
 from latex2sympy2_extended import latex2sympy
 from math_verify import verify
 
-from passk_eval.grading.math.expressions import Unreadable
+from passk_eval.grading.math.spelling import Malformed
 
 _POINTS = 2
 
@@ -80,7 +80,7 @@ def _points(*expressions: Any) -> list[dict[Any, Any]]:
 def _expression(text: str) -> Any:
     expression = _parse(text)
     if expression is None:
-        raise Unreadable
+        raise Malformed
     return expression
 
 

@@ -18,7 +18,7 @@ class Words:
 
 
 @dataclass(frozen=True)
-class Choice:
+class Option:
     """An option's letter, as in (C), perhaps with the option's value."""
 
     letter: str
@@ -32,7 +32,7 @@ class Numeral:
 
 
 @dataclass(frozen=True)
-class Ratio:
+class Proportion:
     """Terms between colons: a ratio, or the time of day."""
 
     terms: tuple[str, ...]
@@ -103,9 +103,9 @@ class Inequality:
 Value = (
     Scalar
     | Words
-    | Choice
+    | Option
     | Numeral
-    | Ratio
+    | Proportion
     | Bracketed
     | Collection
     | Matrix
@@ -121,7 +121,7 @@ def expressions_of(value: Value) -> list[str]:
     match value:
         case Scalar(text) | Inequality(text):
             return [text]
-        case Ratio(terms):
+        case Proportion(terms):
             return list(terms)
         case Region(spans):
             return [end for span in spans for end in (span.low, span.high)]

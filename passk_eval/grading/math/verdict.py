@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -12,12 +11,11 @@ from passk_eval.grading.grade import Attempt, Grade, Outcome
 from passk_eval.grading.grader import ONLY_VERBATIM, Reading
 from passk_eval.grading.math.algebra import Algebra, NeedsSympy, is_identical
 from passk_eval.grading.math.boxes import LONGEST_ANSWER, last_box
-from passk_eval.grading.math.comparison import Comparison
-from passk_eval.grading.math.expressions import Unreadable
+from passk_eval.grading.math.comparison import Equality
 from passk_eval.grading.math.extraction import extract, without_asked_quantity
 from passk_eval.grading.math.prose.question import Form, Question
 from passk_eval.grading.math.reading import read
-from passk_eval.grading.math.spelling import depths, respell
+from passk_eval.grading.math.spelling import Malformed, depths, respell
 from passk_eval.grading.math.units import NO_UNIT, read_unit
 from passk_eval.grading.math.values import Collection, Scalar, Value, expressions_of
 
@@ -54,19 +52,6 @@ def read_answer(attempt: Attempt, boxed_only: bool) -> Reading:
     )
 
 
-def check_gold(attempt: Attempt) -> str | None:
-    """Why the gold cannot be used. It may need sympy, so call it only in a grading process."""
-    return gold_fault(attempt.gold, _settings(attempt)[3], use_sympy=True)
-
-
-def is_plain_gold(attempt: Attempt) -> bool:
-    """Whether the gold is usable, and that can be seen without sympy."""
-    try:
-        return gold_fault(attempt.gold, _settings(attempt)[3], use_sympy=False) is None
-    except NeedsSympy:
-        return False
-
-
 def _reading(
     response: str,
     finish_reason: str | None,
@@ -91,8 +76,7 @@ _remembered_reading = lru_cache(maxsize=1 << 16)(_reading)
 
 
 def _settings(attempt: Attempt) -> tuple[float, float, str, bool]:
-    details: Mapping[str, Any] = attempt.details
-    unit, several = details.get("unit"), details.get("multiple_answers")
+    unit, several = attempt.details.get("unit"), attempt.details.get("multiple_answers")
     return (
         _tolerance(attempt, "relative_tolerance"),
         _tolerance(attempt, "absolute_tolerance"),
@@ -126,27 +110,68 @@ def judge_without_sympy(pair: Pair) -> Outcome | None:
         if not pair.unit:
             return Outcome.WRONG
     try:
-        return _judge(pair, use_sympy=False)
+        return judge(pair, use_sympy=False)
     except NeedsSympy:
         return None
 
 
-def judge(pair: Pair) -> Outcome:
-    """The verdict. It may take any time and memory, so call it only in a grading process."""
-    return _judge(pair, use_sympy=True)
+def judge(pair: Pair, *, use_sympy: bool = True) -> Outcome:
+    """With sympy it may take any time and memory, so call it only in a grading process."""
+    if len(pair.answer) > LONGEST_ANSWER:
+        return Outcome.UNREADABLE
+    algebra = Algebra(pair.relative_tolerance, pair.absolute_tolerance, use_sympy)
+    unit = read_unit(respell(pair.unit)) if pair.unit else None
+    equality = Equality(algebra, unit or NO_UNIT, pair.multiple_answers)
+    wanted, given = gold_text(pair.gold, pair.multiple_answers), respell(pair.answer)
+    if len(given) > 2 * LONGEST_ANSWER:
+        return Outcome.UNREADABLE
+    if is_identical(_without_fonts(wanted), _without_fonts(given)):
+        return Outcome.CORRECT
+    try:
+        gold = _read(wanted, algebra)
+    except (Malformed, RecursionError, OverflowError):
+        return Outcome.WRONG
+    try:
+        answer = _read(given, algebra)
+        if isinstance(gold, Collection) and not isinstance(answer, Collection):
+            answer = _read(respell(pair.answer, commas_separate=True), algebra)
+        elif isinstance(gold, Scalar) and _SPACED_THOUSANDS.fullmatch(pair.answer):
+            answer = _read(respell(given.replace(", ", ",")), algebra)
+        return Outcome.CORRECT if equality.same(gold, answer) else Outcome.WRONG
+    except (NeedsSympy, MemoryError):
+        raise
+    except (Malformed, RecursionError, OverflowError):
+        return Outcome.UNREADABLE
+    except Exception:
+        # sympy fails in many ways on odd input. Elsewhere an error is a bug, and must show.
+        if not use_sympy:
+            raise
+        return Outcome.UNREADABLE
 
 
 def structure_of(answer: str) -> Value | None:
     """What kind of thing an answer is, if that can be seen without sympy."""
     try:
         return _read(respell(answer), Algebra())
-    except (NeedsSympy, Unreadable, RecursionError, OverflowError):
+    except (NeedsSympy, Malformed, RecursionError, OverflowError):
         return None
 
 
+def check_gold(attempt: Attempt) -> str | None:
+    """Why the gold cannot be used. It may need sympy, so call it only in a grading process."""
+    return _gold_fault(attempt.gold, _settings(attempt)[3], use_sympy=True)
+
+
+def is_plain_gold(attempt: Attempt) -> bool:
+    """Whether the gold is usable, and that can be seen without sympy."""
+    try:
+        return _gold_fault(attempt.gold, _settings(attempt)[3], use_sympy=False) is None
+    except NeedsSympy:
+        return False
+
+
 @lru_cache(maxsize=4096)
-def gold_fault(gold: str, multiple_answers: bool, *, use_sympy: bool) -> str | None:
-    """What is wrong with a gold. Without `use_sympy`, it may raise `NeedsSympy`."""
+def _gold_fault(gold: str, multiple_answers: bool, *, use_sympy: bool) -> str | None:
     if not gold.strip() or gold.strip() in ("nan", "NaN", "null"):
         return "it is empty"
     if re.search(r"[\x07\x08\x0c]|\t(?:imes|ext|an|heta)|\r(?:ight|ho)", gold):
@@ -158,7 +183,7 @@ def gold_fault(gold: str, multiple_answers: bool, *, use_sympy: bool) -> str | N
     try:
         if all(map(algebra.can_read, expressions_of(_read(text, algebra)))):
             return None
-    except (Unreadable, RecursionError, OverflowError):
+    except (Malformed, RecursionError, OverflowError):
         pass
     # What cannot be read can still be matched letter for letter, unless it is plainly damaged.
     if _DAMAGED.search(text) or text.count("{") != text.count("}"):
@@ -188,41 +213,8 @@ def gold_text(gold: str, multiple_answers: bool) -> str:
 @lru_cache(maxsize=4096)
 def _read(text: str, algebra: Algebra) -> Value:
     if max(depths(text), default=0) > _DEEPEST:
-        raise Unreadable
+        raise Malformed
     return read(text, algebra)
-
-
-def _judge(pair: Pair, *, use_sympy: bool) -> Outcome:
-    if len(pair.answer) > LONGEST_ANSWER:
-        return Outcome.UNREADABLE
-    algebra = Algebra(pair.relative_tolerance, pair.absolute_tolerance, use_sympy)
-    unit = read_unit(respell(pair.unit)) if pair.unit else None
-    comparison = Comparison(algebra, unit or NO_UNIT, pair.multiple_answers)
-    wanted, given = gold_text(pair.gold, pair.multiple_answers), respell(pair.answer)
-    if len(given) > 2 * LONGEST_ANSWER:
-        return Outcome.UNREADABLE
-    if is_identical(_without_fonts(wanted), _without_fonts(given)):
-        return Outcome.CORRECT
-    try:
-        gold = _read(wanted, algebra)
-    except (Unreadable, RecursionError, OverflowError):
-        return Outcome.WRONG
-    try:
-        answer = _read(given, algebra)
-        if isinstance(gold, Collection) and not isinstance(answer, Collection):
-            answer = _read(respell(pair.answer, commas_separate=True), algebra)
-        elif isinstance(gold, Scalar) and _SPACED_THOUSANDS.fullmatch(pair.answer):
-            answer = _read(respell(given.replace(", ", ",")), algebra)
-        return Outcome.CORRECT if comparison.same(gold, answer) else Outcome.WRONG
-    except (NeedsSympy, MemoryError):
-        raise
-    except (Unreadable, RecursionError, OverflowError):
-        return Outcome.UNREADABLE
-    except Exception:
-        # sympy fails in many ways on odd input. Elsewhere an error is a bug, and must show.
-        if not use_sympy:
-            raise
-        return Outcome.UNREADABLE
 
 
 def _without_fonts(text: str) -> str:

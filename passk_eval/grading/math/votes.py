@@ -13,7 +13,7 @@ from passk_eval.grading.catalog import find_grader
 from passk_eval.grading.grade import Attempt, Outcome
 from passk_eval.grading.math.algebra import Enormous, evaluate, size
 from passk_eval.grading.math.boxes import LONGEST_ANSWER
-from passk_eval.grading.math.expressions import disambiguate, variables
+from passk_eval.grading.math.spelling import disambiguate, variables
 from passk_eval.grading.math.values import expressions_of
 from passk_eval.grading.math.verdict import structure_of
 from passk_eval.grading.pool import GradingPool

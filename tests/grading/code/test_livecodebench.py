@@ -9,7 +9,7 @@ import pytest
 from passk_eval import verl_reward
 from passk_eval.errors import PasskError
 from passk_eval.grading.catalog import find_grader
-from passk_eval.grading.code.livecodebench import unpack
+from passk_eval.grading.code.tests import unpack
 from passk_eval.grading.grade import Attempt
 from passk_eval.options import Options
 from passk_eval.problems.loading import load_benchmarks

@@ -1,14 +1,26 @@
-"""IFEval's 25 instruction types (Zhou et al. 2023). Parameters are named as in the data set."""
+"""The IFEval grader: a response is correct when it follows every instruction of its prompt.
+
+There are 25 types (Zhou et al. 2023). Their parameters are named as in the data set.
+"""
 
 import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, get_args
 
 from langdetect.detector_factory import PROFILES_DIRECTORY, DetectorFactory
 from langdetect.lang_detect_exception import LangDetectException
+
+from passk_eval.errors import PasskError
+from passk_eval.finishes import plain_finish
+from passk_eval.grading.final_part import without_reasoning
+from passk_eval.grading.grade import Attempt, Grade, Outcome
+
+VERSION = 3
 
 Relation = Literal["at least", "less than"]
 
@@ -26,6 +38,98 @@ _ABBREVIATIONS = frozenset(
 _DOTTED = re.compile(r"(?:[a-z]{1,2}\.)+[a-z]")
 
 _ENOUGH = 20_000  # The detector reads 10,000 characters, but cleans all that it is given.
+
+
+def grade(attempt: Attempt) -> Grade:
+    """Strict: the response as it stands."""
+    return _grade(attempt, lambda text: [text])
+
+
+def grade_loose(attempt: Attempt) -> Grade:
+    """Loose: each instruction may also be met without the first line, the last line, or `*`."""
+    return _grade(attempt, loose_forms)
+
+
+def check_gold(attempt: Attempt) -> str | None:
+    try:
+        read_instructions(attempt)
+    except PasskError as error:
+        return str(error)
+    return None
+
+
+def loose_forms(text: str) -> list[str]:
+    lines = text.split("\n")
+    trimmed = ["\n".join(kept).strip() for kept in (lines[1:], lines[:-1], lines[1:-1])]
+    forms = [text, *trimmed]
+    return list(dict.fromkeys([*forms, *(form.replace("*", "") for form in forms)]))
+
+
+def _grade(attempt: Attempt, forms_of: Callable[[str], list[str]]) -> Grade:
+    instructions = read_instructions(attempt)
+    truncated = plain_finish(attempt.finish_reason) == "length"
+    # Only the reasoning is taken off. What looks like a run-on question may be what was asked for.
+    reply = without_reasoning(attempt.response)
+    if reply is None or not reply.strip():
+        return Grade(Outcome.UNANSWERED, truncated=truncated)
+    forms = forms_of(reply)
+    missed = [each.kind for each in instructions if not any(map(each.is_followed, forms))]
+    if missed:
+        return Grade(Outcome.WRONG, "missed " + ", ".join(missed), truncated=truncated)
+    return Grade(Outcome.CORRECT, "followed all", truncated=truncated)
+
+
+@dataclass(frozen=True)
+class Instruction:
+    kind: str
+    arguments: Mapping[str, Any]
+
+    def is_followed(self, text: str) -> bool:
+        return bool(text.strip()) and CHECKS[self.kind](text, **self.arguments)
+
+
+def read_instructions(attempt: Attempt) -> list[Instruction]:
+    """From the problem's details or, for a file of responses, from a JSON object in its gold."""
+    source: Any = attempt.details
+    if "instruction_id_list" not in source:
+        with suppress(ValueError):
+            source = json.loads(attempt.gold)
+    kinds, arguments = (
+        source.get(key) if isinstance(source, Mapping) else None
+        for key in ("instruction_id_list", "kwargs")
+    )
+    if not (kinds and isinstance(kinds, list | tuple) and isinstance(arguments, list | tuple)):
+        raise PasskError("the ifeval grader needs the lists instruction_id_list and kwargs")
+    if len(kinds) != len(arguments):
+        raise PasskError(f"there are {len(kinds)} instructions, but {len(arguments)} kwargs")
+    return [_instruction(str(kind), given) for kind, given in zip(kinds, arguments, strict=True)]
+
+
+def _instruction(kind: str, given: Any) -> Instruction:
+    if kind not in CHECKS:
+        raise PasskError(f"{kind} is not one of IFEval's 25 instruction types")
+    arguments = {}
+    for name, annotation in CHECKS[kind].__annotations__.items():
+        if name not in ("text", "return"):
+            value = given.get(name) if isinstance(given, Mapping) else None
+            arguments[name] = _typed(value, annotation)
+            if arguments[name] is None or (name == "language" and not _is_known(arguments[name])):
+                raise PasskError(f"{kind} cannot use {name}={value!r}")
+    return Instruction(kind, arguments)
+
+
+def _typed(value: Any, annotation: Any) -> Any:
+    """The value as the check's parameter is annotated, or `None` if it is no such thing."""
+    if annotation is int:
+        # pandas turns a column of integers and nulls into floats.
+        digits = str(value).removesuffix(".0")
+        return int(digits) if digits.isdecimal() else None
+    if annotation is str:
+        return value if isinstance(value, str) and value.strip() else None
+    if annotation is Relation:
+        return value if value in get_args(Relation) else None
+    is_words = isinstance(value, list | tuple) and all(_typed(word, str) for word in value)
+    return list(value) if is_words and value else None
 
 
 def _holds(count: int, relation: Relation, bound: int) -> bool:
@@ -56,7 +160,8 @@ def _letter_count(text: str, letter: str, let_relation: Relation, let_frequency:
 
 
 def _in_language(text: str, language: str) -> bool:
-    return is_written_in(text, language)
+    """A text without letters is in no language."""
+    return _detect(text[:_ENOUGH]) == language
 
 
 def _sentence_count(text: str, relation: Relation, num_sentences: int) -> bool:
@@ -68,7 +173,7 @@ def _paragraph_count(text: str, num_paragraphs: int) -> bool:
 
 
 def _word_count(text: str, relation: Relation, num_words: int) -> bool:
-    return _holds(count_words(text), relation, num_words)
+    return _holds(len(_WORD.findall(text)), relation, num_words)
 
 
 def _paragraph_starts(text: str, num_paragraphs: int, nth_paragraph: int, first_word: str) -> bool:
@@ -143,11 +248,11 @@ def _capital_word_count(text: str, capital_relation: Relation, capital_frequency
 
 
 def _is_capital_english(text: str) -> bool:
-    return text.isupper() and is_written_in(text, "en")
+    return text.isupper() and _in_language(text, "en")
 
 
 def _is_lowercase_english(text: str) -> bool:
-    return text.islower() and is_written_in(text, "en")
+    return text.islower() and _in_language(text, "en")
 
 
 def _has_no_comma(text: str) -> bool:
@@ -181,10 +286,6 @@ CHECKS: Mapping[str, Callable[..., bool]] = {
     "change_case:english_lowercase": _is_lowercase_english,
     "punctuation:no_comma": _has_no_comma,
 }
-
-
-def count_words(text: str) -> int:
-    return len(_WORD.findall(text))
 
 
 def count_capital_words(text: str) -> int:
@@ -224,13 +325,8 @@ def _factory() -> DetectorFactory:
     return factory
 
 
-def is_known(code: str) -> bool:
+def _is_known(code: str) -> bool:
     return code in {name.partition("-")[0] for name in _factory().get_lang_list()}
-
-
-def is_written_in(text: str, code: str) -> bool:
-    """A text without letters is in no language."""
-    return _detect(text[:_ENOUGH]) == code
 
 
 @lru_cache(maxsize=64)
