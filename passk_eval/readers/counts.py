@@ -20,8 +20,7 @@ from passk_eval.notices import KINDS, Notice
 from passk_eval.options import Options
 from passk_eval.readers import plain
 from passk_eval.readers.columns import read_names
-from passk_eval.readers.result_file import NotResults, ResultFile, check_spelling
-from passk_eval.readers.settings import sampling_settings
+from passk_eval.readers.result_file import NotResults, ResultFile, check_spelling, sampling_settings
 from passk_eval.tables import roles
 from passk_eval.tables.cells import as_count, as_id, as_text, convert_all, find_column, plain_name
 from passk_eval.tables.limits import MAX_SAMPLES, check_problems, too_many_samples

@@ -17,24 +17,24 @@ from passk_eval.readers import plain
 from passk_eval.readers.advice import likely_columns, verdict_columns, working_flags
 from passk_eval.readers.columns import column_flags, has_column
 from passk_eval.readers.counts import COUNTS, holds_counts, open_counts, read_counts
-from passk_eval.readers.locate import table_stem, table_suffix
 from passk_eval.readers.pooling import DATA_SET
-from passk_eval.readers.result_file import LeftOut, NotResults, ResultFile, Unreadable
+from passk_eval.readers.result_file import (
+    LeftOut,
+    NotResults,
+    ResultFile,
+    Unreadable,
+    table_stem,
+    table_suffix,
+)
 from passk_eval.readers.tools import (
-    batch_api,
-    evalchemy,
-    evalplus,
+    code,
+    environments,
     evalscope,
-    human_eval,
     inspect_ai,
     lighteval,
-    livecodebench,
     lm_eval,
-    nemo_gym,
-    nemo_skills,
     opencompass,
-    qwen_math,
-    verifiers,
+    seeded,
     verl,
 )
 from passk_eval.steps import step_in_name
@@ -45,9 +45,21 @@ from passk_eval.tables.rows import Table
 log = logging.getLogger(__name__)
 
 _TOOLS = (
-    lm_eval, lighteval, qwen_math, evalscope, evalplus, evalchemy, opencompass, livecodebench,
-    batch_api, nemo_gym, verifiers, nemo_skills, verl, human_eval,
-)  # fmt: skip
+    (lm_eval.is_lm_eval, lm_eval.open_lm_eval),
+    (lighteval.is_lighteval, lighteval.open_lighteval),
+    (seeded.is_qwen_math, seeded.open_qwen_math),
+    (evalscope.is_evalscope, evalscope.open_evalscope),
+    (code.is_evalplus, code.open_evalplus),
+    (lm_eval.is_evalchemy, lm_eval.open_evalchemy),
+    (opencompass.is_opencompass, opencompass.open_opencompass),
+    (code.is_livecodebench, code.open_livecodebench),
+    (plain.is_batch, plain.open_batch),
+    (environments.is_nemo_gym, environments.open_nemo_gym),
+    (environments.is_verifiers, environments.open_verifiers),
+    (seeded.is_nemo_skills, seeded.open_nemo_skills),
+    (verl.is_verl, verl.open_verl),
+    (code.is_human_eval, code.open_human_eval),
+)
 _GREEDY = ("output.jsonl", "output-greedy.jsonl")
 _AFTER_A_TASK = re.compile(r"(?:[-_.](?:jsonl|sanitized|eval|results|all|failures))*")
 _SAMPLES_TO_TRY = 200
@@ -90,16 +102,16 @@ def open_files(source: str, tables: Sequence[Table], options: Options) -> Opened
 
 def _open_file(table: Table, options: Options) -> ResultFile:
     if not table.in_memory and inspect_ai.is_log(table.path):
-        return inspect_ai.open_file(table, options)
+        return inspect_ai.open_log(table, options)
     first = _first_row(table)
     # A log that was written again may start with any key.
     if not table.in_memory and "samples" in first.values and dig(first.values, "eval", "task"):
-        return inspect_ai.open_file(table, options)
-    if not any(tool.matches(first) for tool in _TOOLS):
+        return inspect_ai.open_log(table, options)
+    if not any(matches(first) for matches, _ in _TOOLS):
         table, first = _inner_rows(table, column_flags(options))
-    for tool in _TOOLS:
-        if tool.matches(first):
-            return tool.open_file(table, first, options)
+    for matches, open_tool in _TOOLS:
+        if matches(first):
+            return open_tool(table, first, options)
     if not holds_counts(table, first, options):
         file = plain.open_plain(table, first, options)
     else:

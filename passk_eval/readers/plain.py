@@ -11,21 +11,25 @@ from passk_eval.errors import PasskError, name_some
 from passk_eval.options import Options
 from passk_eval.readers.advice import NOT_SAMPLES, how_to_give_golds, likely_columns, naming_columns
 from passk_eval.readers.answer_keys import needs_gold
-from passk_eval.readers.columns import Columns, Layout
+from passk_eval.readers.columns import Columns, Layout, rows_that_ran
 from passk_eval.readers.pooling import whose_fields
-from passk_eval.readers.result_file import NotResults, ResultFile, Values
-from passk_eval.readers.settings import summary_settings
+from passk_eval.readers.result_file import NotResults, ResultFile, summary_settings
 from passk_eval.tables import roles
 from passk_eval.tables.cells import as_id, as_text, find_column, plain_name, spell_flag
 from passk_eval.tables.messages import conversation, replies
 from passk_eval.tables.paths import items_of
-from passk_eval.tables.record import Block, Row, dig
+from passk_eval.tables.record import Block, Fields, Row, Values, blocks_of, dig
 from passk_eval.tables.rows import Table
 
 log = logging.getLogger(__name__)
+# Each request needs an id of its own, so a problem that is asked again gets a suffix.
+_SAMPLE_NUMBER = re.compile(
+    r"(.*\d.*?)[-_#:/|.]+(?:s|sample|r|rep|repeat|run|try|seed|n)[-_=]?(\d+)"
+)
+_ANY_NUMBER = re.compile(r"(.*\d.*?)[-_#:/|.]+\d+")
 
 
-def logged_prompt(row: Values) -> Any:
+def logged_prompt(row: Fields) -> Any:
     """A column of prompts, behind the system prompt if that has a column of its own."""
     cells = {plain_name(name): cell for name, cell in row.items()}
     system = as_text(cells.get("system_prompt") or cells.get("system")).strip()
@@ -160,7 +164,7 @@ def _with_nested_samples(layout: Layout, first: Row, options: Options) -> Layout
     )
 
 
-def _besides_choices(reply: Values) -> Values:
+def _besides_choices(reply: Fields) -> Fields:
     return {name: cell for name, cell in reply.items() if name not in ("choices", "output")}
 
 
@@ -243,3 +247,52 @@ def _refuse_other_golds(table: Table, first: Row, answer: str) -> None:
                 f"`{answer}` may be the model's. Name the gold: {spell_flag('gold', other)}, or "
                 f"{spell_flag('gold', answer)}."
             )
+
+
+def is_batch(row: Row) -> bool:
+    values = row.values
+    is_answer = dig(values, "response", "status_code") or dig(values, "result", "type")
+    return "custom_id" in values and bool(is_answer or values.get("error"))
+
+
+def open_batch(table: Table, first: Row, options: Options) -> ResultFile:
+    """The output of OpenAI's, vLLM's and Anthropic's batch jobs, with a gold added to each row."""
+    suffix = _ANY_NUMBER if _numbers_samples(table) else _SAMPLE_NUMBER
+
+    def read(*_: Any) -> Iterator[Block]:
+        return blocks_of(_answered(table, suffix), 64)
+
+    answered = replace(table, read=read)
+    return replace(open_plain(answered, next(answered.rows()), options), format="batch output")
+
+
+def _numbers_samples(table: Table) -> bool:
+    """In q7_3 the 3 may be a sample's number or a problem's. The golds tell which."""
+    golds: dict[str, str] = {}
+    total = 0
+    for row in table.rows():
+        numbered = _ANY_NUMBER.fullmatch(as_id(row.values.get("custom_id")))
+        found = (row.values.get(name) for name in (*roles.GOLD, *roles.ANSWER))
+        gold, total = next(filter(None, map(as_id, found)), ""), total + 1
+        if not numbered or not gold or golds.setdefault(numbered[1], gold) != gold:
+            return False
+    return 2 * len(golds) <= total
+
+
+def _answered(table: Table, suffix: re.Pattern[str]) -> Iterator[Row]:
+    for row in rows_that_ran(table, table.rows(), _has_failed):
+        values = Values(row.values)
+        values.setdefault("response", _reply(row))
+        values.setdefault("model", dig(_reply(row), "model"))
+        numbered = suffix.fullmatch(as_id(values.get("custom_id")))
+        if numbered:
+            values["custom_id"] = numbered[1]
+        yield Row(row.place, values)
+
+
+def _reply(row: Row) -> Any:
+    return dig(row.values, "result", "message") or dig(row.values, "response", "body")
+
+
+def _has_failed(row: Row) -> bool:
+    return bool(not _reply(row) or row.values.get("error") or dig(_reply(row), "error"))

@@ -1,9 +1,11 @@
 """One pass over the joined files of a run, which finds their faults before any grading."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +16,7 @@ from passk_eval.options import Options
 from passk_eval.problems.catalog import builtin_name
 from passk_eval.readers.answer_keys import AnswerKey, read_answer_key, shown_gold
 from passk_eval.readers.detect import PICK_FILES
-from passk_eval.readers.locate import run_folder
-from passk_eval.readers.result_file import FileSample, ResultFile, check_spelling
+from passk_eval.readers.result_file import FileSample, ResultFile, check_spelling, sampling_settings
 from passk_eval.readers.scanned import (
     OPENS_FILE,
     OPENS_SEED,
@@ -24,11 +25,11 @@ from passk_eval.readers.scanned import (
     ScannedProblem,
     numbering_notices,
 )
-from passk_eval.readers.settings import sampling_settings
 from passk_eval.tables.cells import as_id
 from passk_eval.tables.limits import check_problems
 from passk_eval.tables.record import dig
 
+_SEED_FOLDER = re.compile(r"(?:seed|rs)[-_=]?\d+", re.I)
 _CHECKED_PROMPTS = 4
 """Of each problem."""
 _MOST_TRAINING_SEEDS = 32
@@ -211,7 +212,7 @@ def _settings(file: ResultFile, sample: FileSample) -> dict[str, Any]:
 
 @lru_cache(maxsize=16)
 def _in_other_folders(first: Path, second: Path) -> bool:
-    return run_folder(first) != run_folder(second)
+    return _run_folder(first) != _run_folder(second)
 
 
 def _check_gradable(benchmark: ScannedBenchmark, sample: FileSample) -> None:
@@ -304,7 +305,7 @@ class Joined:
 
     def __iter__(self) -> Iterator[tuple[ResultFile, Iterator[FileSample]]]:
         """Each file with its samples, which must be read before the next file's."""
-        folders = [run_folder(file.path) for file in self.files]
+        folders = [_run_folder(file.path) for file in self.files]
         several = len(set(folders)) > 1
         names = [
             folder.name if file.named_by_folder and (several or builtin_name(folder.name)) else None
@@ -353,3 +354,8 @@ def _named(samples: Iterator[FileSample], folder: str) -> Iterator[FileSample]:
         if sample.benchmark == UNNAMED_BENCHMARK:
             sample.benchmark = folder
         yield sample
+
+
+def _run_folder(path: Path) -> Path:
+    """A file's folder, less any level that only tells seeds apart, such as seed-1."""
+    return Path(*filterfalse(_SEED_FOLDER.fullmatch, path.absolute().parent.parts))

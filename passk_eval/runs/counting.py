@@ -32,8 +32,7 @@ from passk_eval.grading.grade import Outcome, is_episode, runs_programs
 from passk_eval.problems.benchmark import Problem
 from passk_eval.runs.disk import replacing
 from passk_eval.runs.grades import grades_folder
-from passk_eval.runs.interruptions import read_interruptions
-from passk_eval.runs.ledger import ABSENT, OUTCOMES, Ledger
+from passk_eval.runs.ledger import ABSENT, OUTCOMES, Ledger, read_interruptions
 from passk_eval.runs.manifest import Entry
 from passk_eval.runs.problems import PROBLEMS, StoredProblem
 from passk_eval.runs.samples import list_parts, read_part

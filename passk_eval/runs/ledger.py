@@ -1,23 +1,26 @@
-"""Which samples of a benchmark exist, and how each was graded; read without any response text."""
+"""Which samples of a benchmark exist, which count, and how each was graded; read without texts."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from passk_eval.errors import PasskError
 from passk_eval.evaluation import Ints
 from passk_eval.grading.grade import Outcome
-from passk_eval.runs.disk import (
-    Damaged,
-    to_numpy,
-)
+from passk_eval.runs.disk import Damaged, replacing, to_numpy
 from passk_eval.runs.grades import PartGrades, gold_digest, read_grades
-from passk_eval.runs.interruptions import Interruptions, Keys, read_interruptions
 from passk_eval.runs.problems import StoredProblem
 from passk_eval.runs.samples import Part, list_parts, part_path, read_keys
 
+INTERRUPTIONS = "interruptions.json"
+
+Keys = list[list[int]]
+"""A problem's row and an index, for each sample."""
 OUTCOMES = tuple(Outcome)
 UNGRADED, ABSENT = -1, -2
 _TRAITS = (
@@ -43,6 +46,47 @@ _EMPTY: dict[str, tuple[int, Any]] = {
     "redrawn": (0, np.bool_),
     "judged": (0, np.bool_),
 }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interruptions:
+    """The samples that an interruption may have picked, which do not count.
+
+    An interruption abandons long samples and keeps short ones, which are more often right. So a
+    sample counts only once all that were begun before it are stored, and is in doubt until then.
+    The record is kept up to date while sampling, since `kill -9` gives no notice.
+    """
+
+    abandoned: Keys = field(default_factory=list)
+    """Asked for, and never received."""
+    in_doubt: dict[str, Keys | None] = field(default_factory=dict)
+    """By part, `None` for all of it. They count if a seed proves to give the same sample again."""
+    set_aside: dict[str, Keys | None] = field(default_factory=dict)
+    """Likewise, where it did not: these are drawn again."""
+
+    def settled(self, seeds_repeat: bool) -> "Interruptions":
+        if seeds_repeat:
+            return replace(self, in_doubt={})
+        return replace(self, in_doubt={}, set_aside=self.set_aside | self.in_doubt)
+
+
+def write_interruptions(folder: Path, record: Interruptions) -> None:
+    with replacing(folder / INTERRUPTIONS) as file:
+        file.write(json.dumps(vars(record), separators=(",", ":")).encode() + b"\n")
+
+
+def read_interruptions(folder: Path) -> Interruptions | None:
+    """`None` where this release has drawn nothing."""
+    path = folder / INTERRUPTIONS
+    try:
+        return Interruptions(**json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        return None
+    except (ValueError, TypeError) as error:
+        raise PasskError(
+            f"{path} is damaged, and it says which samples count after an interruption. Restore "
+            "it, or delete it and run the same generate command again."
+        ) from error
 
 
 class Ledger:

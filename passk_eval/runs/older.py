@@ -11,7 +11,6 @@ import pyarrow as pa
 from passk_eval.finishes import plain_finish
 from passk_eval.models.engine_options import distribution_options
 from passk_eval.runs.disk import Damaged, open_parquet, to_numpy
-from passk_eval.runs.interruptions import Keys
 from passk_eval.runs.manifest import Manifest
 from passk_eval.runs.samples import named_origin
 from passk_eval.samples.table import FAILED, finish_of
@@ -72,12 +71,12 @@ def todays_grades(grades: Any, part: Path) -> Any:
     return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
-def after_gaps(parts_by_problem: Iterable[list[str | None]]) -> dict[str, Keys | None]:
+def after_gaps(parts_by_problem: Iterable[list[str | None]]) -> dict[str, Any]:
     """What is in doubt in an unfinished run of format 1, which does not say what began when.
 
     A problem's samples began in order of index, so it is those after the first that it lacks.
     """
-    doubted: dict[str, Keys] = {}
+    doubted: dict[str, list[list[int]]] = {}
     for problem, parts in enumerate(parts_by_problem):
         gap = False
         for index, part in enumerate(parts):

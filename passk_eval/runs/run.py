@@ -19,7 +19,7 @@ from passk_eval.runs.disk import (
     disk_faults,
     replacing,
 )
-from passk_eval.runs.interruptions import Interruptions, write_interruptions
+from passk_eval.runs.ledger import Interruptions, write_interruptions
 from passk_eval.runs.lock import WriterLock
 from passk_eval.runs.manifest import (
     FORMAT_VERSION,

@@ -1,10 +1,12 @@
 """Result files as a source: plain counts, verdicts and responses, and other tools' logs."""
 
+import glob
 import hashlib
 import logging
 import os
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,11 +14,12 @@ from typing import TYPE_CHECKING, Any
 from passk_eval.errors import PasskError, name_some
 from passk_eval.evaluation import Evaluation
 from passk_eval.grading.catalog import sandbox_notices
-from passk_eval.options import Options, Source
+from passk_eval.models.checkpoint import is_checkpoint
+from passk_eval.options import Options, Source, expanded
 from passk_eval.readers.columns import column_flags
 from passk_eval.readers.counts import COUNTS, read_counts
 from passk_eval.readers.detect import Opened, open_files
-from passk_eval.readers.locate import find_paths, looks_like_results
+from passk_eval.readers.result_file import natural_order, table_suffix
 from passk_eval.tables.cells import spell_flag
 from passk_eval.tables.rows import file_table, kind_of, memory_table
 
@@ -26,11 +29,19 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _OF_PROBLEMS = ("id", "benchmark", "problem", "gold")
+_OTHER_TABLE = re.compile(r"\.(?:zst|xz|bz2|zip|pkl|pickle|arrow|feather|npy|xls)\Z", re.I)
 
 
 def is_result_source(source: str) -> bool:
     """A file that is not weights, a glob, or a folder of result files."""
-    return looks_like_results(source) and not _is_run(Path(source))
+    path = expanded(source)
+    if os.path.isdir(path):  # noqa: PTH112 - unlike pathlib, this takes a name of any length.
+        files = list(_walk(path))
+        holds_weights = any(map(is_checkpoint, {file.parent for file in files}))
+        return any(map(table_suffix, files)) and not holds_weights and not _is_run(path)
+    if os.path.exists(path):  # noqa: PTH110
+        return not is_checkpoint(path)
+    return bool(table_suffix(path)) or glob.has_magic(source)
 
 
 def open_source(source: Source, label: str, options: Options) -> Opened:
@@ -166,3 +177,50 @@ def _provenance(opened: Opened) -> dict[str, Any]:
 
 def _identity(problems: Iterable[tuple[str, str, int, int]]) -> str:
     return hashlib.sha256(ascii(sorted(problems)).encode()).hexdigest()
+
+
+def find_paths(source: str) -> list[Path]:
+    """In natural order, so that rs2 comes before rs10, and each file once."""
+    path = expanded(source)
+    if os.path.isdir(path):  # noqa: PTH112
+        matches = [path]
+    elif os.path.exists(path) or not glob.has_magic(source):  # noqa: PTH110
+        return [path]
+    else:
+        matches = [Path(name) for name in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+    found = [file for match in matches if match.is_dir() for file in _walk(match)]
+    named = [match for match in matches if not match.is_dir()]
+    tables = [file for file in found + named if table_suffix(file)] or named
+    unread = [file for file in found if _OTHER_TABLE.search(file.name)]
+    if tables and unread:
+        log.info("Passing over %s, in a format that is not read.", name_some(unread, 20))
+    if not tables:
+        raise PasskError(f"{source} matches no result file. Check the path.")
+    # Beside other tables, a workbook is most often their copy.
+    if not {table_suffix(file) for file in tables} <= {".xlsx", ".json"}:
+        workbooks = [file for file in tables if table_suffix(file) == ".xlsx"]
+        if workbooks:
+            log.info("Passing over %s, beside other tables.", name_some(workbooks))
+        tables = [file for file in tables if file not in workbooks]
+    unique = {file.resolve(): file for file in tables}
+    # `gzip -k` leaves the same samples twice.
+    kept = [
+        f for real, f in unique.items() if f.suffix != ".gz" or real.with_suffix("") not in unique
+    ]
+    return sorted(kept, key=natural_order)
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    visited = set()
+    for parent, folders, names in os.walk(folder, onerror=_refuse_unreadable, followlinks=True):
+        real = Path(parent).resolve()
+        if real in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = [name for name in folders if not name.startswith((".", "__"))]
+        yield from (Path(parent, name) for name in names if not name.startswith((".", "~$")))
+
+
+def _refuse_unreadable(error: OSError) -> None:
+    raise PasskError(f"the folder {error.filename} cannot be read: {error.strerror}.")

@@ -22,7 +22,7 @@ from passk_eval.evaluation import (
 from passk_eval.models.checkpoint import is_checkpoint
 from passk_eval.notices import Finding, Notice
 from passk_eval.options import SIDES, Options, Source, expanded, flag_of, refuse_url
-from passk_eval.readers.locate import natural_order
+from passk_eval.readers.result_file import natural_order
 from passk_eval.selection import take
 from passk_eval.sources.files import (
     check_flags_used,

@@ -1,8 +1,12 @@
-"""A trainer's output folder: which of its checkpoints are whole. Nothing is written there."""
+"""A trainer's output folder: which of its checkpoints and dumps are whole. Nothing is written."""
 
 import json
+import os
 import re
 import shutil
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +14,14 @@ from passk_eval.digest import digest
 from passk_eval.errors import PasskError
 from passk_eval.models.checkpoint import WEIGHTS_SUFFIXES, find_checkpoint
 from passk_eval.models.tensor_files import is_safetensors, read_shapes
-from passk_eval.options import expanded
+from passk_eval.notices import Notice
+from passk_eval.options import Source, expanded
+from passk_eval.readers.result_file import table_stem
+from passk_eval.readers.tools import verl
+from passk_eval.sources.files import find_paths, is_result_source
+from passk_eval.steps import step_in_name
+from passk_eval.tables.encoding import byte_chunks
+from passk_eval.tables.rows import file_table
 
 _STEP = re.compile(r"(checkpoint-|global_step_)(\d{1,12})")
 _VERL_LATEST = "latest_checkpointed_iteration.txt"
@@ -131,3 +142,77 @@ def _verl_has_finished(path: Path, step: int) -> bool:
         if (actor / "model").is_dir() or (actor / "dist_ckpt").is_dir():
             return (actor / "ckpt_contents.json").is_file()
         return (path / "data.pt").is_file()
+
+
+def dumps_in(source: str) -> list[str]:
+    """Empty unless each file of the folder or pattern is another step."""
+    paths = find_paths(source) if is_result_source(source) else []
+    paths = [path for path in paths if path.suffix != ".json"] or paths
+    steps = set(map(_step_of_dump, paths))
+    if len(paths) < 2 or None in steps or len(steps) < len(paths):
+        return []
+    # Bare numbers may as well be those of one job's workers.
+    if any(step_in_name(path.name) or _is_verl_s(path) for path in paths):
+        return list(map(str, paths))
+    return []
+
+
+def without_half_written(sources: Sequence[Source]) -> tuple[list[Source], list[Notice]]:
+    """Alone, or with no whole dump beside it, such a file is refused when it is read."""
+    paths = {os.fspath(x): expanded(x) for x in sources if isinstance(x, str | os.PathLike)}
+    dumps = {name: path for name, path in paths.items() if _is_dump(path)}
+    cut = [name for name, path in dumps.items() if len(dumps) > 1 and _ends_inside_a_row(path)]
+    whole = sorted(dumps.keys() - cut, key=lambda name: _step_of_dump(dumps[name]) or 0)
+    if not whole:
+        return list(sources), []
+    if _lacks_rows([dumps[name] for name in whole]):
+        cut.append(whole[-1])
+    said = "Left out: {} is half-written. Score it again once the trainer has finished it."
+    kept = [x for x in sources if not isinstance(x, str | os.PathLike) or os.fspath(x) not in cut]
+    return kept, [Notice("left_out", said.format(name)) for name in cut]
+
+
+def _step_of_dump(path: Path) -> int | None:
+    named, stem = step_in_name(path.name), table_stem(path)
+    if named:
+        # Files called iter1 and iter2 may as well be two passes of sampling.
+        return None if named[0].casefold().startswith("iter") else int(named[1])
+    return int(stem) if stem.isdecimal() else None
+
+
+def _is_verl_s(path: Path) -> bool:
+    with suppress(PasskError, StopIteration):
+        first = next(file_table(path).rows())
+        return verl.is_verl(first) and "step" in first.values
+    return False
+
+
+def _is_dump(path: Path) -> bool:
+    is_named_so = path.suffix == ".jsonl" and _step_of_dump(path) is not None
+    return is_named_so and os.access(path, os.R_OK) and path.is_file()
+
+
+def _ends_inside_a_row(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 1, 0))
+        last = file.read(1)
+    if last in (b"", b"\n"):
+        return not last
+    try:
+        deque(file_table(path).blocks(), maxlen=0)
+    except PasskError:
+        return True
+    return False
+
+
+def _lacks_rows(paths: Sequence[Path]) -> bool:
+    """The last step has fewer lines than the others, which all have the same number."""
+    *others, last = paths
+    if len(others) < 2 or len({path.parent for path in paths}) > 1:
+        return False
+    usual = _lines(others[0])
+    return _lines(last) + 1 < usual and all(_lines(path) == usual for path in others[1:])
+
+
+def _lines(path: Path) -> int:
+    return sum(chunk.count(b"\n") for chunk in byte_chunks(path))

@@ -12,7 +12,7 @@ from passk_eval.errors import PasskError, name_some
 from passk_eval.tables import roles
 from passk_eval.tables.cells import as_text, plain_name, spell_flag
 from passk_eval.tables.paths import items_of
-from passk_eval.tables.record import Block, Values, to_blocks
+from passk_eval.tables.record import Block, Fields, Values, to_blocks
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,6 @@ _SUMS_UP = re.compile(
 _OF_A_SUMMARY = re.compile(r"(?i)summary|meta|config|args|model|accuracy|metrics|total|pass@")
 ColumnFlags = Mapping[str, str]
 """The column that a flag names, by role."""
-_Fields = Mapping[str, Any]
 
 _OWN_ID = {*roles.ID[1:], *roles.RARE_ID}
 _STATED = {"problem", "question", *roles.GOLD, *roles.ANSWER}
@@ -43,8 +42,8 @@ _DEEPEST = 6
 @dataclass(frozen=True)
 class _Found:
     path: tuple[str, ...]
-    rows: Sequence[_Fields]
-    around: _Fields
+    rows: Sequence[Fields]
+    around: Fields
     is_keyed: bool = False
 
     @property
@@ -89,7 +88,7 @@ def unnest(blocks: Iterator[Block], name: str, flags: ColumnFlags) -> Iterator[B
 def _without_summary_lines(blocks: Iterator[Block]) -> Iterator[Block]:
     """A script may write its settings before the rows, and its scores after them."""
     last, before = next(blocks, None), None
-    around: _Fields = {}
+    around: Fields = {}
     for block in blocks:
         if last and not before and _is_summary_line(last, block):
             around = last.values(0)
@@ -116,7 +115,7 @@ def _note_summary_line(place: str) -> None:
     log.info("%s: taking this record for a summary, and no row.", place)
 
 
-def _choose(place: str, record: _Fields, flags: ColumnFlags, *, alone: bool) -> list[_Found]:
+def _choose(place: str, record: Fields, flags: ColumnFlags, *, alone: bool) -> list[_Found]:
     is_one_key = len(record) == 1 and _words_of(record).isdisjoint(_WORDS)
     found = list(_tables_in(record, (), {}, flags, may_be_table=alone or is_one_key))
     pointed = [t for t in found if t.path and any(map(t.inside, flags.values()))]
@@ -151,7 +150,7 @@ def _rank(table: _Found, flags: ColumnFlags) -> tuple[bool, int, bool]:
 
 
 def _is_a_row(
-    place: str, record: _Fields, table: _Found, flags: ColumnFlags, *, alone: bool
+    place: str, record: Fields, table: _Found, flags: ColumnFlags, *, alone: bool
 ) -> bool:
     """Whether the record is itself a problem or a sample, with `table` as one of its cells."""
     if not table.path or table.inside(flags.get("id") or flags.get("problem") or ""):
@@ -226,7 +225,7 @@ def _with_fields_beside(block: Block, flags: ColumnFlags) -> Block:
     return block
 
 
-def _some_column(row: _Fields) -> tuple[str, str]:
+def _some_column(row: Fields) -> tuple[str, str]:
     """A role and its column, with which a flag can point at a table."""
     usual = {"id": roles.ID, "problem": roles.PROBLEM, "correct": roles.CORRECT}
     found = ((r, n) for r, names in usual.items() for n in row if plain_name(n) in names)
@@ -236,7 +235,7 @@ def _some_column(row: _Fields) -> tuple[str, str]:
 def _tables_in(
     value: Any,
     path: tuple[str, ...],
-    around: _Fields,
+    around: Fields,
     flags: ColumnFlags,
     *,
     may_be_table: bool = True,
@@ -266,7 +265,7 @@ def _tables_in(
                 yield from _tables_in(held, (*path, key), {**around, **beside}, flags)
 
 
-def _as_columns(whole: _Fields, flags: ColumnFlags) -> list[_Fields]:
+def _as_columns(whole: Fields, flags: ColumnFlags) -> list[Fields]:
     """What pandas writes, and lists of one length with the ids among them."""
     names, data = whole.get("columns", []), whole.get("data", [])
     if _all(names, str) and _all(data, list) and {len(row) for row in data} == {len(names)}:
@@ -300,9 +299,7 @@ def _as_columns(whole: _Fields, flags: ColumnFlags) -> list[_Fields]:
     return [dict(zip(columns, cells, strict=True)) for cells in cells_by_row]
 
 
-def _by_position(
-    whole: _Fields, lists: Mapping[str, list[Any]], flags: ColumnFlags
-) -> list[_Fields]:
+def _by_position(whole: Fields, lists: Mapping[str, list[Any]], flags: ColumnFlags) -> list[Fields]:
     """A summary with a list of outcomes, one for each problem, and no ids."""
     outcomes = {*roles.CORRECT, *_COUNT, flags.get("correct"), flags.get("c")}
     name = next((k for k, v in lists.items() if k in outcomes and type(v[0]) is not dict), None)
@@ -317,7 +314,7 @@ def _singular(name: str, flags: ColumnFlags) -> str:
     return one if one in _WORDS and name not in flags.values() else name
 
 
-def _as_keyed(whole: _Fields, flags: ColumnFlags) -> list[_Fields]:
+def _as_keyed(whole: Fields, flags: ColumnFlags) -> list[Fields]:
     """Each key is a problem, and its value a row, a list of samples, or a list of verdicts."""
     numbered = {key: value for key, value in whole.items() if key.isdecimal()}
     if numbered and all(type(whole[key]) not in (dict, list) for key in whole.keys() - numbered):
@@ -344,7 +341,7 @@ def _as_keyed(whole: _Fields, flags: ColumnFlags) -> list[_Fields]:
     return [] if any(_naming_of(table.rows[0], flags) for table in inner) else _with_ids(whole)
 
 
-def _figures_by_id(name: str, whole: Any) -> dict[str, _Fields]:
+def _figures_by_id(name: str, whole: Any) -> dict[str, Fields]:
     """As in "correct": {"p0": true, ...}, or with a count for each."""
     if not isinstance(whole, dict) or "correct" not in name or not _are_problem_keys(whole):
         return {}
@@ -353,7 +350,7 @@ def _figures_by_id(name: str, whole: Any) -> dict[str, _Fields]:
     return {key: {column: figure} for key, figure in whole.items()} if column else {}
 
 
-def _with_ids(keyed: Mapping[str, _Fields]) -> list[_Fields]:
+def _with_ids(keyed: Mapping[str, Fields]) -> list[Fields]:
     """The keys are the ids, unless the rows have their own or the keys only count samples."""
     rows = list(keyed.values())
     if _words_of(rows[0]) & {*roles.ID, *roles.RARE_ID}:
@@ -364,18 +361,18 @@ def _with_ids(keyed: Mapping[str, _Fields]) -> list[_Fields]:
     return [{"id": key, **row} for key, row in keyed.items()]
 
 
-def _are_problem_keys(whole: _Fields) -> bool:
+def _are_problem_keys(whole: Fields) -> bool:
     """Ids have digits and texts have spaces, unlike the names of columns."""
     return all(" " in key or not _NO_PROBLEM_KEY.match(key) for key in whole)
 
 
-def _names_several(rows: Sequence[_Fields], flags: ColumnFlags) -> bool:
+def _names_several(rows: Sequence[Fields], flags: ColumnFlags) -> bool:
     naming = {*roles.ID, *_OWN_ID, *_STATED, *roles.PROBLEM, flags.get("id")} - {*roles.ANSWER}
     names = [name for name in (rows[0] if rows else ()) if {name, plain_name(name)} & naming]
     return any(len({as_text(row.get(name)) for row in rows}) > 1 for name in names)
 
 
-def _naming_of(row: _Fields, flags: ColumnFlags) -> int:
+def _naming_of(row: Fields, flags: ColumnFlags) -> int:
     """How surely a row is about one problem: 2 by its text, gold or id, 1 by a bare number."""
     words = _words_of(row)
     if words & (_OWN_ID | _STATED):
@@ -386,7 +383,7 @@ def _naming_of(row: _Fields, flags: ColumnFlags) -> int:
     )
 
 
-def _words_of(row: _Fields) -> set[str]:
+def _words_of(row: Fields) -> set[str]:
     return set(map(plain_name, islice(row, 500)))
 
 

@@ -8,6 +8,8 @@ from typing import Any
 
 from passk_eval.tables.paths import reach
 
+Fields = Mapping[str, Any]
+
 
 class Values(dict[str, Any]):
     """Cells by column. A dotted path reaches inside them."""
@@ -28,15 +30,15 @@ class Values(dict[str, Any]):
 class Row:
     place: str
     """For messages: "my.csv, line 7"."""
-    values: Mapping[str, Any]
-    around: Mapping[str, Any] = field(default_factory=dict)
+    values: Fields
+    around: Fields = field(default_factory=dict)
     """The fields of the summary that holds the row."""
 
 
 class _ColumnsOf(Mapping[str, Sequence[Any]]):
     """Records stay records; only a column that is asked for is gathered."""
 
-    def __init__(self, records: Sequence[Mapping[str, Any]]) -> None:
+    def __init__(self, records: Sequence[Fields]) -> None:
         self.records = records
 
     def __getitem__(self, name: str) -> Sequence[Any]:
@@ -60,7 +62,7 @@ class Block:
     places: Sequence[Any]
     """For each row, what `spell` turns into its place. Few places are ever needed."""
     spell: Callable[[Any], str] = str
-    around: Mapping[str, Any] = field(default_factory=dict)
+    around: Fields = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.places)
@@ -83,7 +85,7 @@ class Block:
 
 
 def to_blocks(
-    records: Sequence[Mapping[str, Any]], places: Sequence[Any], spell: Callable[[Any], str] = str
+    records: Sequence[Fields], places: Sequence[Any], spell: Callable[[Any], str] = str
 ) -> Iterator[Block]:
     """In JSON, each record may have columns of its own."""
     start = 0

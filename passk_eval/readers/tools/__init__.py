@@ -1,1 +1,1 @@
-"""A reader for each tool: `matches` knows its first row, and `open_file` lays its rows out."""
+"""A reader for each tool: `is_TOOL` knows its first row, and `open_TOOL` lays its rows out."""

@@ -9,8 +9,7 @@ from passk_eval.options import Options
 from passk_eval.problems.catalog import builtin_name
 from passk_eval.problems.record import content_id
 from passk_eval.readers.columns import Columns, Layout, any_of, rows_that_ran
-from passk_eval.readers.locate import table_stem
-from passk_eval.readers.result_file import ResultFile
+from passk_eval.readers.result_file import ResultFile, table_stem
 from passk_eval.tables import roles
 from passk_eval.tables.cells import as_id, as_text
 from passk_eval.tables.messages import bare_problem, conversation, user_text
@@ -21,12 +20,12 @@ _SPEAKER = re.compile(r"(?:\A|\n)\*\*(System|User|Assistant|Tool)\*\*: ?\n")
 _WHOLE = ("", "main", "default")
 
 
-def matches(row: Row) -> bool:
+def is_evalscope(row: Row) -> bool:
     is_old = "raw_input" in row.values and row.values.get("choices.0.review")
     return bool(is_old) or isinstance(dig(row.values, "sample_score", "score"), dict)
 
 
-def open_file(table: Table, first: Row, options: Options) -> ResultFile:
+def open_evalscope(table: Table, first: Row, options: Options) -> ResultFile:
     benchmark, subset = _benchmark_and_subset(table.path)
     # Each subset numbers its problems from 0.
     start = "" if subset in _WHOLE else f"{subset}/"

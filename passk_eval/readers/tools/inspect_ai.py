@@ -16,9 +16,7 @@ from passk_eval.errors import PasskError, name_some
 from passk_eval.evaluation import UNNAMED_BENCHMARK
 from passk_eval.options import Options
 from passk_eval.readers.columns import Columns, Layout, any_of, rows_that_ran
-from passk_eval.readers.locate import natural_order
-from passk_eval.readers.result_file import LeftOut, ResultFile
-from passk_eval.readers.settings import sampling_settings
+from passk_eval.readers.result_file import LeftOut, ResultFile, natural_order, sampling_settings
 from passk_eval.tables.cells import as_id, as_text
 from passk_eval.tables.encoding import ZIP, first_bytes, reading, text_chunks
 from passk_eval.tables.json_rows import json_document
@@ -42,9 +40,9 @@ _SAMPLE = re.compile(r"samples/.*_epoch_\d+(/sample)?\.json", re.DOTALL)
 _JSON_LOG = re.compile(r'\s*\{(?:\s*"\w+"\s*:\s*[\w"]+\s*,){0,5}\s*"eval"\s*:\s*\{')
 
 
-def open_file(table: Table, options: Options) -> ResultFile:
+def open_log(table: Table, options: Options) -> ResultFile:
     path = table.path
-    header, samples = _open_log(path)
+    header, samples = _read_log(path)
     _check_finished(path, header)
     first = next((s for s in samples() if not dig(s, "error")), None)
     if first is None:
@@ -220,7 +218,7 @@ def is_log(path: Path) -> bool:
     return bool(_JSON_LOG.match(start)) and '"task"' in start
 
 
-def _open_log(path: Path) -> tuple[Any, Samples]:
+def _read_log(path: Path) -> tuple[Any, Samples]:
     """The header, in which a log that never finished has no status, and the samples."""
     if not first_bytes(path).startswith(ZIP):
         with reading(path):

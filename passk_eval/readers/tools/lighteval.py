@@ -11,12 +11,17 @@ from passk_eval.evaluation import UNNAMED_BENCHMARK
 from passk_eval.options import Options
 from passk_eval.problems.record import content_id
 from passk_eval.readers.columns import Columns, Layout
-from passk_eval.readers.result_file import LeftOut, ResultFile, Values
-from passk_eval.readers.settings import model_name, read_side_file, sampling_settings
+from passk_eval.readers.result_file import (
+    LeftOut,
+    ResultFile,
+    model_name,
+    read_side_file,
+    sampling_settings,
+)
 from passk_eval.tables.cells import as_text
 from passk_eval.tables.messages import bare_problem
 from passk_eval.tables.paths import structured
-from passk_eval.tables.record import Row, blocks_of, dig, dig_fields
+from passk_eval.tables.record import Fields, Row, blocks_of, dig, dig_fields
 from passk_eval.tables.rows import Table
 
 log = logging.getLogger(__name__)
@@ -29,12 +34,12 @@ BULKY_COLUMNS = (
 _NAME = re.compile(r"details_(.+)_(\d{4}-\d\d-\d\dT[\d.-]*\d)")
 
 
-def matches(row: Row) -> bool:
+def is_lighteval(row: Row) -> bool:
     names = row.values.keys()
     return {"doc", "model_response"} <= names or {"example", "predictions"} <= names
 
 
-def open_file(table: Table, first: Row, options: Options) -> ResultFile:
+def open_lighteval(table: Table, first: Row, options: Options) -> ResultFile:
     path = table.path
     name = _NAME.match(path.name)
     task = _task(as_text(dig(first.values, "doc", "task_name")) or (name[1] if name else ""))
@@ -76,7 +81,7 @@ LoggedRequest = tuple[int, list[str]]
 """How many responses a row has, and for which metrics."""
 
 
-def _request(row: Values) -> tuple[str, LoggedRequest]:
+def _request(row: Fields) -> tuple[str, LoggedRequest]:
     metrics = structured(row.get("metrics") or row.get("metric"))
     used = [name for name, value in dig_fields(metrics).items() if value is not None]
     problem = as_text(dig(row, "doc", "id")) or content_id(_problem(row))
@@ -134,16 +139,16 @@ def _listed(value: Any) -> list[Any]:
     return [part for item in items for part in (item if isinstance(item, list) else [item])]
 
 
-def _responses(row: Values) -> list[str]:
+def _responses(row: Fields) -> list[str]:
     texts = _listed(dig(row, "model_response", "text") or row.get("predictions"))
     return texts if all(isinstance(text, str) for text in texts) else []
 
 
-def _problem(row: Values) -> str:
+def _problem(row: Fields) -> str:
     return bare_problem(as_text(dig(row, "doc", "query") or row.get("example")))
 
 
-def _gold(row: Values) -> tuple[Any, ...]:
+def _gold(row: Fields) -> tuple[Any, ...]:
     golds = _listed(row.get("gold"))
     if golds:
         return tuple(golds)
@@ -154,7 +159,7 @@ def _gold(row: Values) -> tuple[Any, ...]:
     return tuple(_listed([choices[index] for index in indexes]))
 
 
-def _extras(row: Values) -> dict[str, Any]:
+def _extras(row: Fields) -> dict[str, Any]:
     extras = dig_fields(structured(dig(row, "doc", "specific") or row.get("specifics")))
     if "instructions_id_list" in extras:
         extras["instruction_id_list"] = extras.pop("instructions_id_list")

@@ -9,8 +9,7 @@ from passk_eval.errors import PasskError
 from passk_eval.options import Options
 from passk_eval.problems.record import content_id
 from passk_eval.readers.columns import Columns, Layout, any_of
-from passk_eval.readers.locate import table_stem
-from passk_eval.readers.result_file import LeftOut, ResultFile
+from passk_eval.readers.result_file import LeftOut, ResultFile, table_stem
 from passk_eval.tables.cells import as_text
 from passk_eval.tables.messages import bare_problem, conversation, user_text
 from passk_eval.tables.record import Row, Values, blocks_of, dig, dig_fields
@@ -20,7 +19,7 @@ _ROLES = {"HUMAN": "user", "BOT": "assistant", "SYSTEM": "system"}
 _REPEAT = re.compile(r"[-_]run[-_]?\d+$")
 
 
-def matches(row: Row) -> bool:
+def is_opencompass(row: Row) -> bool:
     names = dig_fields(next(iter(_entries(row).values()), None)).keys()
     is_likelihood = "prediction" in names and any(name.startswith("label: ") for name in names)
     return is_likelihood or not names.isdisjoint(
@@ -28,7 +27,7 @@ def matches(row: Row) -> bool:
     )
 
 
-def open_file(table: Table, first: Row, options: Options) -> ResultFile:
+def open_opencompass(table: Table, first: Row, options: Options) -> ResultFile:
     path, row = table.path, next(_rows(table.path, first))
     if path.name.startswith("tmp_"):
         raise LeftOut(f"{path} is unfinished: OpenCompass is still filling it. Let the job finish.")

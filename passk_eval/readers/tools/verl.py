@@ -22,14 +22,14 @@ _PADDING = re.compile(r"pad[\da-f]{32}(?:_\d+)*")
 _ROWS_AT_ONCE = 64
 
 
-def matches(row: Row) -> bool:
+def is_verl(row: Row) -> bool:
     names = row.values.keys()
     if {"input", "output"} <= names:
         return "gts" in names or ({"score", "step"} <= names and "id" not in names)
     return {"prompt", "reward_model", "responses"} <= names
 
 
-def open_file(table: Table, first: Row, options: Options) -> ResultFile:
+def open_verl(table: Table, first: Row, options: Options) -> ResultFile:
     path = table.path
     is_dump = "output" in first.values
     step = training_step(first)

@@ -1,4 +1,5 @@
-"""NeMo-Skills' `output-rs<seed>.jsonl`: one sample of every problem, in the same order."""
+"""Tools that write a folder for each benchmark and a file for each seed: NeMo-Skills and
+Qwen2.5-Math."""
 
 import re
 from dataclasses import replace
@@ -8,15 +9,15 @@ from typing import Any
 from passk_eval.options import Options
 from passk_eval.readers.columns import Columns, Layout
 from passk_eval.readers.plain import logged_prompt
-from passk_eval.readers.result_file import LeftOut, ResultFile, Values
+from passk_eval.readers.result_file import LeftOut, ResultFile
 from passk_eval.tables.cells import as_text, as_verdict
-from passk_eval.tables.record import Row
+from passk_eval.tables.record import Fields, Row
 from passk_eval.tables.roles import ID
 from passk_eval.tables.rows import Table
 
-_SEED = re.compile(r"-rs(\d+)")
+_NEMO_SEED = re.compile(r"-rs(\d+)")
 _JUDGEMENT = re.compile(r"judge?ment\**\s*:\W{0,8}(yes|no)\b", re.IGNORECASE)
-_LAYOUT = Layout(
+_NEMO_SKILLS = Layout(
     id=("id", "task_id"),
     benchmark=("benchmark",),
     problem=("problem", "question", "prompt"),
@@ -37,9 +38,22 @@ _JUDGE_UNUSED = (
     "--correct-column judgement."
 )
 _BESIDE_GENERATION = ("expected_answer", "strict_eval", "is_correct-plus", "graded_list")
+_QWEN_NAME = re.compile(r"_seed(\d+)_t(\d+(?:\.\d+)?(?:e-\d\d)?)")
+_PROMPT_TYPE = re.compile(r"[^_]+_(.+)_-?\d+_seed")
+_QWEN_MATH = Layout(
+    id=("idx",),
+    benchmark=("benchmark",),
+    problem=("question",),
+    gold=("gt",),
+    prompt=lambda row: row.get("prompt"),
+    response=("code",),
+    correct=("score",),
+    answer=("pred",),
+    finish_reason=("finish_reason",),
+)
 
 
-def matches(row: Row) -> bool:
+def is_nemo_skills(row: Row) -> bool:
     names = row.values.keys()
     if "symbolic_correct" in names or "_async_position" in names:
         return True
@@ -49,7 +63,8 @@ def matches(row: Row) -> bool:
     return "generation" in names and is_task and "correct" not in names
 
 
-def open_file(table: Table, first: Row, options: Options) -> ResultFile:
+def open_nemo_skills(table: Table, first: Row, options: Options) -> ResultFile:
+    """`output-rs<seed>.jsonl`: one sample of every problem, in the same order."""
     path = table.path
     if "-async" in path.name or "_async_position" in first.values:
         raise LeftOut(
@@ -58,13 +73,13 @@ def open_file(table: Table, first: Row, options: Options) -> ResultFile:
         )
     if re.search(r"_chunk_\d+", path.name):
         raise LeftOut(f"{path} is a chunk that NeMo-Skills has yet to merge. Let the job finish.")
-    layout = replace(_LAYOUT, as_verdict=partial(_judged, table))
+    layout = replace(_NEMO_SKILLS, as_verdict=partial(_judged, table))
     columns = Columns(layout, first, options)
     if columns.verdicts == "judgement":
         columns = Columns(replace(layout, finish_reason=_finish_of_judged), first, options)
     if "judgement" in first.values and columns.verdicts not in (None, "judgement"):
         table.note("judge_unused", _JUDGE_UNUSED)
-    seed = _SEED.search(path.name)
+    seed = _NEMO_SEED.search(path.name)
     # A file that someone has joined by hand holds each problem many times.
     aligned = bool(seed) or columns.columns.keys().isdisjoint(("id", "problem"))
     return columns.file(
@@ -79,7 +94,7 @@ def open_file(table: Table, first: Row, options: Options) -> ResultFile:
     )
 
 
-def _finish_of_judged(row: Values) -> Any:
+def _finish_of_judged(row: Fields) -> Any:
     """A sample without a ruling counts as blank, so a gate tests whether a pass rests on those."""
     reply = row.get("judgement")
     if as_verdict(reply) is None and not _JUDGEMENT.search(as_text(reply)):
@@ -101,3 +116,28 @@ def _judged(table: Table, cell: Any) -> bool | None:
         "count as wrong, as in NeMo-Skills; --regrade uses our grader.",
     )
     return False
+
+
+def is_qwen_math(row: Row) -> bool:
+    names = row.values.keys()
+    return {"idx", "gt"} <= names and not names.isdisjoint(("code", "score"))
+
+
+def open_qwen_math(table: Table, first: Row, options: Options) -> ResultFile:
+    """`test_..._seed<s>_t<temperature>_....jsonl`, which limit-of-RLVR writes too."""
+    path = table.path
+    columns = Columns(_QWEN_MATH, first, options)
+    name = _QWEN_NAME.search(path.name)
+    settings: dict[str, object] = {"temperature": float(name[2])} if name else {}
+    prompt = _PROMPT_TYPE.match(path.name)
+    if prompt:
+        settings["prompt_type"] = prompt[1]
+    return columns.file(
+        table,
+        format="Qwen2.5-Math output",
+        tool="Qwen2.5-Math",
+        natural_ids=columns.columns["id"] != "idx" or "problem" not in columns.columns,
+        settings=settings,
+        seed=name[1] if name else None,
+        named_by_folder=not table.in_memory,
+    )

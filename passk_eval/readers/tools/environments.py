@@ -1,4 +1,4 @@
-"""verifiers' `results.jsonl`, and the `traces.jsonl` of its v1: a row for each rollout."""
+"""The rollouts of RL environments, a row for each: verifiers and NeMo Gym."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -10,18 +10,25 @@ from passk_eval.options import Options
 from passk_eval.problems.record import content_id
 from passk_eval.readers.advice import verdict_columns
 from passk_eval.readers.columns import Columns, Layout, rows_that_ran
-from passk_eval.readers.result_file import ResultFile
-from passk_eval.readers.settings import read_side_file, sampling_settings
+from passk_eval.readers.result_file import (
+    NotResults,
+    ResultFile,
+    read_side_file,
+    sampling_settings,
+    table_stem,
+)
 from passk_eval.tables.cells import as_id, as_text, as_verdict
 from passk_eval.tables.messages import assistant_text, bare_problem, user_text
-from passk_eval.tables.record import Row, Values, blocks_of, dig, dig_fields
-from passk_eval.tables.rows import Table
+from passk_eval.tables.record import Block, Row, Values, blocks_of, dig, dig_fields
+from passk_eval.tables.rows import Table, file_table
 
 _JUDGES_THE_ANSWER = re.compile(r"correct|check_answer|exact_match|accuracy")
 _MODEL_S_OWN_ERRORS = ("ToolError", "ToolParseError", "ToolCallError", "OverlongPromptError")
+_REQUEST = "responses_create_params"
+_TASK, _ROLLOUT = "_ng_task_index", "_ng_rollout_index"
 
 
-def matches(row: Row) -> bool:
+def is_verifiers(row: Row) -> bool:
     names = row.values.keys()
     if {"task", "traces", "ok"} <= names:
         return True
@@ -31,7 +38,8 @@ def matches(row: Row) -> bool:
     return is_rollout and is_theirs and names.isdisjoint(("gold", "problem_id", "task_id"))
 
 
-def open_file(table: Table, first: Row, options: Options) -> ResultFile:
+def open_verifiers(table: Table, first: Row, options: Options) -> ResultFile:
+    """`results.jsonl`, and the `traces.jsonl` of its v1."""
     about = {} if table.in_memory else read_side_file(table.path.with_name("metadata.json"))
     # Without that file, a run is still in ENVIRONMENT--MODEL/HASH/.
     folder, named, _ = table.path.absolute().parent.parent.name.partition("--")
@@ -144,3 +152,93 @@ def _of_episode(row: Row) -> Row:
         reward=total if rewards else None,
     )
     return Row(row.place, values)
+
+
+def is_nemo_gym(row: Row) -> bool:
+    return _REQUEST in row.values or _TASK in row.values
+
+
+def open_nemo_gym(table: Table, first: Row, options: Options) -> ResultFile:
+    """A row has the request, the model's response and the reward."""
+    names = first.values.keys()
+    if "_ng_failure_class" in names or names.isdisjoint(("reward", "response")):
+        raise NotResults(
+            f"{table.path} holds NeMo Gym's tasks or failed attempts, and no rewards. "
+            "Name the file of its rollouts."
+        )
+    layout = Layout(
+        id=[_TASK] if _TASK in first.values else _gym_id,
+        benchmark=_agent,
+        problem=lambda row: bare_problem(user_text(_gym_prompt(row))),
+        gold=["expected_answer", "answer"],
+        prompt=_gym_prompt,
+        response=_gym_reply,
+        correct=["reward"],
+        finish_reason=_gym_finish,
+        tokens=["response.usage.output_tokens"],
+        index=[_ROLLOUT],
+    )
+    request = dig_fields(first.values, _REQUEST)
+    return Columns(layout, first, options).file(
+        table,
+        lambda: _noting_failures(table),
+        format="NeMo Gym rollouts",
+        tool="NeMo Gym",
+        natural_ids=bool(options.id_column),
+        settings=sampling_settings(request | {"max_tokens": request.get("max_output_tokens")}),
+        model=as_text(dig(first.values, "response", "model")) or None,
+    )
+
+
+def _noting_failures(table: Table) -> Iterator[Block]:
+    """Failed attempts are kept in a file of their own, even those that later went through."""
+    path = table.path.with_name(f"{table_stem(table.path)}_failures.jsonl")
+    failed = set()
+    if not table.in_memory and path.is_file():
+        failed = {key for block in file_table(path).blocks() for key in _keys(block)}
+    for block in table.blocks():
+        if failed:
+            failed.difference_update(_keys(block))
+        yield block
+    if failed:
+        table.note(
+            "missing_samples",
+            f"{len(failed):,} rollouts in {path} failed, and are left out. If long ones failed "
+            "more often, the score is too high. Collect them again.",
+        )
+
+
+def _keys(block: Block) -> Iterator[tuple[str, str]]:
+    return zip(map(as_id, block.column(_TASK)), map(as_id, block.column(_ROLLOUT)), strict=True)
+
+
+def _agent(row: Any) -> str:
+    """One file may hold the tasks of several environments, each played by its own agent."""
+    name = as_text(dig(row, "agent_ref", "name"))
+    return name.removesuffix("_agent").removesuffix("_simple") or UNNAMED_BENCHMARK
+
+
+def _gym_prompt(row: Any) -> Any:
+    given = dig(row, _REQUEST, "input")
+    return [item for item in given if dig(item, "role")] if type(given) is list else given
+
+
+def _gym_id(row: Any) -> str:
+    """Older versions do not number the tasks."""
+    names = ("id", "uuid", "task_id", "instance_id", "expected_answer")
+    return content_id(as_text([dig(row, _REQUEST, "input"), *map(row.get, names)]))
+
+
+def _gym_reply(row: Any) -> str | None:
+    output = dig(row, "response", "output")
+    if type(output) is not list:
+        return None
+    said = [str(assistant_text(item)) for item in output if dig(item, "role") == "assistant"]
+    calls = [as_text(item) for item in output if dig(item, "type") == "function_call"]
+    return next(filter(None, [*said[::-1], *calls[::-1]]), "")
+
+
+def _gym_finish(row: Any) -> str | None:
+    if dig(row, "response", "incomplete_details", "reason") == "max_output_tokens":
+        return "length"
+    return "stop" if dig(row, "response", "status") == "completed" else None
