@@ -41,11 +41,6 @@ class AnswerKey:
     """The grader that this problem's shape calls for."""
     fault: str | None = None
     """Why it cannot be graded."""
-    for_plugin: "AnswerKey | None" = None
-    """The gold as the file has it, and all other columns as details."""
-
-    def read_by(self, grader: str | None) -> "AnswerKey":
-        return self.for_plugin if self.for_plugin and is_plugin(grader) else self
 
 
 def shown_gold(sample: FileSample) -> str:
@@ -63,11 +58,9 @@ def shown_gold(sample: FileSample) -> str:
 
 def read_answer_key(sample: FileSample, options: Options) -> AnswerKey:
     """Reads a gold as `-b FILE` would, so that the same response gets the same verdict."""
-    key = _code_key(sample, options) or _read_key(sample, plug_in=False)
-    # Which benchmarks a plug-in grades is known only once a tool's tasks have our names.
-    if any(map(is_plugin, options.graders.values())):
-        return replace(key, for_plugin=_read_key(sample, plug_in=True))
-    return key
+    name = sample.benchmark
+    grader = options.graders.get(name) or options.grader_for(_builtin_name(name))
+    return _code_key(sample, grader, options) or _read_key(sample, plug_in=is_plugin(grader))
 
 
 def needs_gold(first: Row, options: Options) -> bool:
@@ -89,10 +82,9 @@ def _is_code(value: str) -> bool:
     return all(spec.named and spec.name in CODE_BENCHMARKS for spec in parse_specs([value]))
 
 
-def _code_key(sample: FileSample, options: Options) -> AnswerKey | None:
+def _code_key(sample: FileSample, grader: str | None, options: Options) -> AnswerKey | None:
     """From the row's own tests, else from those that a benchmark has under its id."""
     named = _builtin_name(sample.benchmark)
-    grader = options.grader_for(sample.benchmark) or options.grader_for(named)
     if grader not in (None, "python"):
         return None
     if find_tests(sample.extras):
@@ -148,6 +140,7 @@ def _loaded(
 
 
 def _read_key(sample: FileSample, *, plug_in: bool) -> AnswerKey:
+    """A plug-in gets the gold as the file has it, and all other columns as details."""
     if isinstance(sample.gold, UnfitGold):
         return AnswerKey(str(sample.gold), fault=sample.gold.fault)
     instructions = None if plug_in else instructions_in(sample.gold)
@@ -171,7 +164,8 @@ def _read_key(sample: FileSample, *, plug_in: bool) -> AnswerKey:
         if builtin and builtin.protocol.grader == "math" and not plug_in:
             problem, grader = builtin.read(record), builtin.protocol.grader
         else:
-            problem, grader = _read_custom(record, plug_in)
+            problem, protocol = read_custom(record, needs_gold=not plug_in, already_asked=True)
+            grader = protocol.grader
     except PasskError as error:
         return AnswerKey(gold or "", fault=str(error))
     if grader == "python" and _CHECK.search(gold or "") and not plug_in:
@@ -196,7 +190,7 @@ def choose_grader(
 ) -> str:
     """People write plain files for our graders, but a tool's task may be about anything."""
     named = options.grader_for(benchmark)
-    faults = list(filter(None, (key.read_by(named).fault for key in keys)))
+    faults = list(filter(None, (key.fault for key in keys)))
     graders = {key.grader for key in keys}
     builtin = BUILTINS.get(_builtin_name(benchmark) or "")
     if faults and (named or not from_tool):
@@ -236,11 +230,6 @@ def choose_grader(
         f"none of our graders (math, multiple choice, IFEval, Python) fits {where}: "
         f"{cause.rstrip('.')}. {', or '.join(remedies)}."
     )
-
-
-def _read_custom(record: Record, plug_in: bool) -> tuple[Problem, str]:
-    problem, protocol = read_custom(record, needs_gold=not plug_in, already_asked=True)
-    return problem, protocol.grader
 
 
 def _single_gold(gold: Any) -> str | None:

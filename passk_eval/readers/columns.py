@@ -29,6 +29,7 @@ from passk_eval.tables.cells import (
     as_verdict,
     convert_all,
     find_column,
+    usual_column,
 )
 from passk_eval.tables.messages import Reply, bare_problem, is_printed_reply, replies, user_text
 from passk_eval.tables.nested import ColumnFlags
@@ -103,10 +104,6 @@ def rows_that_ran(
         )
 
 
-def has_column(row: Row, role: str, name: str) -> bool:
-    return find_column(row, role, [name], None, required=False) is not None
-
-
 @dataclass
 class _Seen:
     """The rows so far, of a file in which each is another problem."""
@@ -130,7 +127,7 @@ class Columns:
         self._layout, self._options, self._strict = layout, options, strict
         self._flags = {role: name for role, name in column_flags(options).items() if role in _ROLES}
         self.columns = self._find_columns(first)
-        self.used = {role for role, name in self._flags.items() if has_column(first, role, name)}
+        self.used = {role for role, name in self._flags.items() if usual_column(first, [name])}
 
     @property
     def verdicts(self) -> str | None:
@@ -172,11 +169,11 @@ class Columns:
             if role in ("correct", "answer") and self._options.regrade:
                 continue
             part, chosen = getattr(self._layout, role), self._flags.get(role)
-            if chosen and (self._strict or has_column(row, role, chosen)):
+            if chosen and (self._strict or usual_column(row, [chosen])):
                 part = find_column(row, role, (), chosen)
             elif not callable(part):
                 free = [name for name in part if name not in self._flags.values()]
-                part = find_column(row, role, free, None, required=False)
+                part = usual_column(row, free)
             if part is not None:
                 columns[role] = part
         return columns

@@ -1,8 +1,9 @@
 """Plain files of counts: a row for each problem, with `id`, `n` and `c`."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import repeat
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
@@ -19,19 +20,24 @@ from passk_eval.evaluation import (
 from passk_eval.notices import KINDS, Notice
 from passk_eval.options import Options
 from passk_eval.readers import plain
-from passk_eval.readers.columns import read_names
+from passk_eval.readers.columns import column_flags, read_names
 from passk_eval.readers.result_file import NotResults, ResultFile, check_spelling, sampling_settings
 from passk_eval.tables import roles
-from passk_eval.tables.cells import as_count, as_id, as_text, convert_all, find_column, plain_name
+from passk_eval.tables.cells import (
+    as_count,
+    as_id,
+    as_text,
+    find_column,
+    plain_name,
+    usual_column,
+)
 from passk_eval.tables.limits import MAX_SAMPLES, check_problems, too_many_samples
 from passk_eval.tables.messages import user_text
 from passk_eval.tables.paths import items_of, structured
-from passk_eval.tables.record import Block, Row, dig, dig_fields
+from passk_eval.tables.record import Block, Fields, Row, dig, dig_fields
 from passk_eval.tables.rows import Table
 
 COUNTS = "counts"
-_N = ("n", "num_samples", "n_samples")
-_C = ("c", "num_correct", "n_correct", "correct_count")
 _ID = (*roles.ID, "idx", "problem", "question", *roles.RARE_ID, *roles.PROBLEM, plain.ROW)
 _RULE = ("stop_after", "planned_n", "min_samples")
 _EXPORTED = ("conditions", "digests", "warnings", "health", "drawing")
@@ -41,10 +47,9 @@ _SUMMARY_ROWS = ("sum", "all", "overall", "mean", "average")
 
 
 def holds_counts(table: Table, first: Row, options: Options) -> bool:
-    def has(names: Sequence[str]) -> bool:
-        return any(find_column(first, "", [name], None, required=False) for name in names)
-
-    n, c = ([chosen] if chosen else names for chosen, names in _count_columns(options))
+    has = partial(usual_column, first)
+    n = [options.n_column] if options.n_column else roles.N
+    c = [options.c_column] if options.c_column else roles.C
     per_sample = [name for name in (options.correct_column, options.response_column) if name]
     if has(per_sample):
         return False
@@ -53,14 +58,14 @@ def holds_counts(table: Table, first: Row, options: Options) -> bool:
     if has(n) and has(["correct"]) and not has(roles.RESPONSE):
         return _has_a_row_per_problem(table, first, options)
     # One of the pair, and nothing better: the message about the other is the useful one.
-    return has([*n, *c, *_N, *_C]) and not has([*roles.CORRECT, *roles.RESPONSE])
+    return bool(has([*n, *c, *roles.N, *roles.C])) and not has([*roles.CORRECT, *roles.RESPONSE])
 
 
 def _has_a_row_per_problem(table: Table, first: Row, options: Options) -> bool:
     """Beside `n`, a column `correct` may be a count or a verdict. Verdicts repeat their ids."""
     id = find_column(first, "id", roles.ID, options.id_column, required=False)
-    name = find_column(first, "benchmark", roles.BENCHMARK, None, required=False)
-    correct = find_column(first, "c", ["correct"], None) or ""
+    name = usual_column(first, roles.BENCHMARK)
+    correct = usual_column(first, ["correct"]) or ""
     if not id or not as_id(first.values[correct]).isdecimal():
         return False
     seen = set()
@@ -76,28 +81,31 @@ def _has_a_row_per_problem(table: Table, first: Row, options: Options) -> bool:
 def open_counts(table: Table, first: Row, options: Options) -> ResultFile:
     by_order = not options.id_column and _has_only_counts(table, first)
     try:
-        if by_order:
-            table = plain.numbered_rows(table)
-            first = next(table.rows())
-        _find_columns(first, options)
+        counted = plain.numbered_rows(table) if by_order else table
+        _find_columns(next(counted.rows()) if by_order else first, options)
     except PasskError as error:
+        # Half a pair of counts may stand beside the samples themselves.
+        if not (options.n_column or options.c_column):
+            with suppress(NotResults):
+                return plain.open_plain(table, first, options)
         raise NotResults(str(error)) from None
-    step = plain.training_step(first)
+    flags = column_flags(options)
+    usable = flags.keys() & {"id", "benchmark", "problem", "gold", "n", "c"}
     return ResultFile(
-        table=table, format=COUNTS, samples=lambda: iter(()), step=step, by_order=by_order
+        table=counted,
+        format=COUNTS,
+        step=plain.training_step(first),
+        by_order=by_order,
+        flags_used={role for role in usable if usual_column(first, [flags[role]])},
     )
 
 
 def _has_only_counts(table: Table, first: Row) -> bool:
     """Where another column tells the rows apart, they may be those of a summary."""
-    others = [name for name in first.values if plain_name(name) not in (*_N, *_C)]
+    others = [name for name in first.values if plain_name(name) not in (*roles.N, *roles.C)]
     if len(first.values) - len(others) != 2 or not {*map(plain_name, others)}.isdisjoint(_ID):
         return False
     return len({as_text([row.values.get(name) for name in others]) for row in table.head()}) == 1
-
-
-def _count_columns(options: Options) -> list[tuple[str | None, Sequence[str]]]:
-    return [(options.n_column, _N), (options.c_column, _C)]
 
 
 @dataclass
@@ -160,8 +168,8 @@ def _needed_cells(
 def _find_columns(row: Row, options: Options) -> dict[str, str]:
     wanted = [
         ("id", _ID, options.id_column, True),
-        ("n", _N, options.n_column, True),
-        ("c", (*_C, "correct"), options.c_column, True),
+        ("n", roles.N, options.n_column, True),
+        ("c", (*roles.C, "correct"), options.c_column, True),
         ("benchmark", roles.BENCHMARK, options.benchmark_column, False),
         *((name, [name], None, False) for name in (*_RULE, *_EXPORTED, *_SETTINGS)),
         # These two flags may be meant for the other side, which has the texts.
@@ -181,42 +189,17 @@ def _find_columns(row: Row, options: Options) -> dict[str, str]:
 def _add(
     block: Block, columns: dict[str, str], benchmarks: dict[str, _Gathered], options: Options
 ) -> None:
-    cells = block.columns
-    places, empty = list(map(block.spell, block.places)), [""] * len(block)
-    for (
-        row,
-        place,
-        id,
-        name,
-        n,
-        c,
-        rule,
-        text,
-        gold,
-        recorded,
-        digests,
-        warnings,
-        health,
-        drawing,
-    ) in zip(
-        range(len(block)),
-        places,
-        read_names(block, "id", cells, columns),
-        read_names(block, "benchmark", cells, columns),
-        map(as_count, cells["n"], places, repeat(columns["n"])),
-        map(as_count, cells["c"], places, repeat(columns["c"])),
-        map(_stop_rule, places, *(cells.get(role, empty) for role in _RULE)),
-        convert_all(user_text, cells.get("problem", empty)),
-        convert_all(as_text, cells.get("gold", empty)),
-        *(cells.get(role, empty) for role in _EXPORTED),
-        strict=True,
-    ):
+    ids, names = (read_names(block, role, block.columns, columns) for role in ("id", "benchmark"))
+    for row, (id, name) in enumerate(zip(ids, names, strict=True)):
+        place, cells = block.place(row), {role: x[row] for role, x in block.columns.items()}
+        n, c = as_count(cells["n"], place, columns["n"]), as_count(cells["c"], place, columns["c"])
+        rule = _stop_rule(cells, place) if "stop_after" in cells else None
         _check_counts(place, n, c, rule, options)
         if name not in benchmarks:
             check_spelling(name, benchmarks, place)
             benchmarks[name] = _Gathered(rule)
-            settings = sampling_settings({x: cells[x][row] for x in _SETTINGS if x in cells})
-            recorded = recorded or {x: settings[x] for x in _SETTINGS if x in settings}
+            settings = {k: v for k, v in sampling_settings(cells).items() if k in _SETTINGS}
+            cells["conditions"] = cells.get("conditions") or settings
         gathered = benchmarks[name]
         if id in gathered.places:
             raise PasskError(
@@ -229,24 +212,30 @@ def _add(
                 f"{place}: {', '.join(_RULE)} differ from the rows above. "
                 "All problems of a benchmark must share one stopping rule."
             )
-        recorded = recorded and structured(recorded)
-        if recorded and isinstance(recorded, dict):
-            if gathered.conditions not in ({}, recorded):
-                raise PasskError(
-                    f"{place}: `conditions` differ from the rows above. Keep what was sampled "
-                    "under other conditions in a file of its own."
-                )
-            gathered.conditions = _checked(recorded, place)
-        gathered.digests.append(_digests(digests, place) if digests else {})
-        gathered.notices += _warnings(warnings) if warnings else ()
-        gathered.health.append(_health(health, n, place) if health else {})
-        if drawing:
-            gathered.drawing = _drawing(drawing, place)
         gathered.places[id] = place
         gathered.n.append(n)
         gathered.c.append(c)
-        gathered.texts.append(text)
-        gathered.golds.append(gold.strip())
+        gathered.texts.append(user_text(cells.get("problem", "")))
+        gathered.golds.append(as_text(cells.get("gold", "")).strip())
+        _add_exported(gathered, cells, n, place)
+
+
+def _add_exported(gathered: _Gathered, cells: Fields, n: int, place: str) -> None:
+    """What `score --format counts` writes beside the counts."""
+    conditions, digests, warnings, health, drawing = map(cells.get, _EXPORTED)
+    conditions = conditions and dig_fields(structured(conditions))
+    if conditions:
+        if gathered.conditions not in ({}, conditions):
+            raise PasskError(
+                f"{place}: `conditions` differ from the rows above. Keep what was sampled "
+                "under other conditions in a file of its own."
+            )
+        gathered.conditions = _checked(conditions, place)
+    gathered.digests.append(_digests(digests, place) if digests else {})
+    gathered.notices += _warnings(warnings) if warnings else ()
+    gathered.health.append(_health(health, n, place) if health else {})
+    if drawing:
+        gathered.drawing = _drawing(drawing, place)
 
 
 def _checked(conditions: dict[str, Any], place: str) -> dict[str, Any]:
@@ -339,16 +328,14 @@ def _check_counts(place: str, n: int, c: int, rule: StopRule | None, options: Op
         )
 
 
-def _stop_rule(
-    place: str, stop_after: object, planned_n: object, min_samples: object
-) -> StopRule | None:
-    if stop_after == "" or not as_text(stop_after).strip():
+def _stop_rule(cells: Fields, place: str) -> StopRule | None:
+    if not as_text(cells["stop_after"]).strip():
         return None
-    after = as_count(stop_after, place, "stop_after")
+    after = as_count(cells["stop_after"], place, "stop_after")
     if after == 0:
         raise PasskError(f"{place}: `stop_after` is 0. Leave it empty if sampling never stopped.")
-    floor = as_count(as_text(min_samples).strip() or 0, place, "min_samples")
-    return StopRule(after, as_count(planned_n, place, "planned_n"), floor)
+    floor = as_count(as_text(cells.get("min_samples")).strip() or 0, place, "min_samples")
+    return StopRule(after, as_count(cells.get("planned_n"), place, "planned_n"), floor)
 
 
 def _refuse_summary_row(gathered: _Gathered) -> None:

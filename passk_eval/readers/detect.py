@@ -2,8 +2,8 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -15,14 +15,14 @@ from passk_eval.options import Options
 from passk_eval.problems.catalog import builtin_name
 from passk_eval.readers import plain
 from passk_eval.readers.advice import likely_columns, verdict_columns, working_flags
-from passk_eval.readers.columns import column_flags, has_column
+from passk_eval.readers.columns import column_flags
 from passk_eval.readers.counts import COUNTS, holds_counts, open_counts, read_counts
 from passk_eval.readers.pooling import DATA_SET
 from passk_eval.readers.result_file import (
     LeftOut,
+    NotATable,
     NotResults,
     ResultFile,
-    Unreadable,
     table_stem,
     table_suffix,
 )
@@ -112,10 +112,10 @@ def _open_file(table: Table, options: Options) -> ResultFile:
     for matches, open_tool in _TOOLS:
         if matches(first):
             return open_tool(table, first, options)
-    if not holds_counts(table, first, options):
-        file = plain.open_plain(table, first, options)
+    if holds_counts(table, first, options):
+        file = open_counts(table, first, options)
     else:
-        file = _open_counts(table, first, options)
+        file = plain.open_plain(table, first, options)
     return replace(file, is_summary=bool(first.around) and table_suffix(table.path) == ".json")
 
 
@@ -123,9 +123,9 @@ def _first_row(table: Table) -> Row:
     try:
         first = next(table.rows(unwanted=lighteval.BULKY_COLUMNS), None)
     except PasskError as error:
-        raise Unreadable(str(error)) from None
+        raise NotATable(str(error)) from None
     if first is None:
-        raise Unreadable(f"{table.path} has no rows. Check that the job or the export finished.")
+        raise NotATable(f"{table.path} has no rows. Check that the job or the export finished.")
     return first
 
 
@@ -136,30 +136,13 @@ def _inner_rows(table: Table, flags: ColumnFlags) -> tuple[Table, Row]:
         return inner, next(inner.rows(), None) or _first_row(table)
     except SeveralTables as error:
         if "benchmark" in flags or not all(map(builtin_name, error.keys)):
-            raise Unreadable(str(error)) from None
+            raise NotATable(str(error)) from None
     except Ambiguous as error:
-        raise Unreadable(str(error)) from None
+        raise NotATable(str(error)) from None
     except PasskError:
         # A fault further down matters only if the file turns out to hold results.
         return inner, _first_row(table)
     return _inner_rows(table, {**flags, "benchmark": KEY})
-
-
-def _open_counts(table: Table, first: Row, options: Options) -> ResultFile:
-    try:
-        file = open_counts(table, first, options)
-    except NotResults as error:
-        # Half a pair of counts may stand beside the samples themselves.
-        if options.n_column or options.c_column:
-            raise
-        try:
-            return plain.open_plain(table, first, options)
-        except NotResults:
-            raise error from None
-    flags = column_flags(options)
-    usable = flags.keys() & {"id", "benchmark", "problem", "gold", "n", "c"}
-    used = {role for role in usable if has_column(first, role, flags[role])}
-    return replace(file, flags_used=used)
 
 
 def _with_advice(refusal: PasskError, table: Table, options: Options) -> PasskError:
@@ -180,21 +163,9 @@ def _with_advice(refusal: PasskError, table: Table, options: Options) -> PasskEr
             if sample.response is None and sample.correct is None:
                 raise PasskError("a response is missing")
 
-    with _quietly():
-        inner, _ = _inner_rows(start, column_flags(options))
-        flags = working_flags(inner.head(), column_flags(options), read)
+    inner, _ = _inner_rows(start, column_flags(options))
+    flags = working_flags(inner.head(), column_flags(options), read)
     return NotResults(f"{refusal} It can be read with: {flags}") if flags else refusal
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    logger = logging.getLogger(__package__)
-    level = logger.level
-    logger.setLevel(logging.WARNING)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
 
 
 def _with_step(file: ResultFile) -> ResultFile:
@@ -268,12 +239,12 @@ def _account_for(passed_over: Sequence[PassedOver], files: Sequence[ResultFile])
         if isinstance(error, LeftOut):
             notices.append(Notice("left_out", f"Left out: {error}"))
         elif suffix in suffixes or (
-            isinstance(error, Unreadable) and (is_plain or suffix in every_suffix)
+            isinstance(error, NotATable) and (is_plain or suffix in every_suffix)
         ):
             raise PasskError(f"{error} If it is not part of the run, leave it out with a glob.")
         elif _holds_samples(table) and not any(_are_twins(table.path, f.path) for f in files):
             notices.append(Notice("left_out", f"Left out: {error}"))
-        elif suffix != ".json" or isinstance(error, Unreadable):
+        elif suffix != ".json" or isinstance(error, NotATable):
             others.append(table.path.name)
     if others:
         log.info("Passing over %s: no results there.", name_some(others))
@@ -281,7 +252,7 @@ def _account_for(passed_over: Sequence[PassedOver], files: Sequence[ResultFile])
 
 
 def _holds_samples(table: Table) -> bool:
-    with suppress(PasskError), _quietly():
+    with suppress(PasskError):
         rows = _inner_rows(table, {})[0].head()
         return len(rows) > 1 and bool(likely_columns("response", rows[0]) or verdict_columns(rows))
     return False

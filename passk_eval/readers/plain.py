@@ -1,6 +1,5 @@
 """Plain files of verdicts or responses: a row per sample, or a row of lists per problem."""
 
-import logging
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,13 +14,13 @@ from passk_eval.readers.columns import Columns, Layout, rows_that_ran
 from passk_eval.readers.pooling import whose_fields
 from passk_eval.readers.result_file import NotResults, ResultFile, summary_settings
 from passk_eval.tables import roles
-from passk_eval.tables.cells import as_id, as_text, find_column, plain_name, spell_flag
+from passk_eval.tables.cells import as_id, as_text, plain_name, spell_flag, usual_column
+from passk_eval.tables.encoding import say_once
 from passk_eval.tables.messages import conversation, replies
 from passk_eval.tables.paths import items_of
 from passk_eval.tables.record import Block, Fields, Row, Values, blocks_of, dig
 from passk_eval.tables.rows import Table
 
-log = logging.getLogger(__name__)
 # Each request needs an id of its own, so a problem that is asked again gets a suffix.
 _SAMPLE_NUMBER = re.compile(
     r"(.*\d.*?)[-_#:/|.]+(?:s|sample|r|rep|repeat|run|try|seed|n)[-_=]?(\d+)"
@@ -76,7 +75,7 @@ def open_plain(table: Table, first: Row, options: Options) -> ResultFile:
     except PasskError as error:
         raise NotResults(str(error)) from None
     if plain_name(str(columns.columns.get("index"))) == "epoch":
-        log.info("%s: taking `epoch` for the number of a sample, not of training.", table.path)
+        say_once(f"{table.path}: taking `epoch` for the number of a sample, not of training.")
     return columns.file(
         table,
         format="responses" if "response" in columns.columns else "verdicts",
@@ -114,8 +113,8 @@ def numbered_rows(table: Table, *, has_sample_numbers: bool = False) -> Table:
 def _golds_to_grade(layout: Layout, table: Table, first: Row) -> list[str]:
     names = [*layout.gold, *roles.ANSWER]  # type: ignore[misc]
     # Beside `answer`, a `correct_answer` may be the verdict on it.
-    column = _column(first, ["correct_answer"])
-    if column and _column(first, roles.ANSWER):
+    column = usual_column(first, ["correct_answer"])
+    if column and usual_column(first, roles.ANSWER):
         values = {as_id(row.values.get(column)).casefold() for row in table.head()}
         answers = {as_id(_cell(row, roles.ANSWER)).casefold() for row in table.head()}
         if values <= _BITS and not answers <= _BITS:
@@ -129,7 +128,7 @@ def _with_ids(layout: Layout, first: Row, options: Options) -> Layout:
     is_reply = values.get("object") in _API_OBJECTS or isinstance(values.get("response"), dict)
     of_a_request = values.get("object") in _API_OBJECTS or (is_reply and "custom_id" in values)
     ids = roles.ID[1:] if of_a_request or _OF_A_REQUEST.match(as_id(values.get("id"))) else roles.ID
-    has_text = options.problem_column or _column(first, roles.PROBLEM)
+    has_text = options.problem_column or usual_column(first, roles.PROBLEM)
     return replace(layout, id=ids if has_text else (*ids, *roles.RARE_ID))
 
 
@@ -142,16 +141,16 @@ def _with_nested_samples(layout: Layout, first: Row, options: Options) -> Layout
         whole = [k for k, cell in first.values.items() if dig(cell, "object") in _API_OBJECTS]
         speakers = first.values.get("messages.role")
         is_chat = type(speakers) is list and speakers[-1:] == ["assistant"]
-        if is_chat and not _column(first, roles.CORRECT):
+        if is_chat and not usual_column(first, roles.CORRECT):
             whole.append("messages")
         return replace(layout, response=(*roles.RESPONSE, *whole)) if len(whole) == 1 else layout
     item = Row(first.place, (items_of(first.values[holder]) or [{}])[0])
 
     def inside_first(names: Any) -> list[str]:
         """A verdict beside the samples' own sums them up, as "any was right" does."""
-        return [*(f"{holder}.{name}" for name in [_column(item, names)] if name), *names]
+        return [*(f"{holder}.{name}" for name in [usual_column(item, names)] if name), *names]
 
-    gold = _column(item, roles.GOLD)
+    gold = usual_column(item, roles.GOLD)
     return replace(
         layout,
         gold=[*roles.GOLD, *([f"{holder}.0.{gold}"] if gold else [])],
@@ -175,9 +174,9 @@ def _holder_of_samples(first: Row, options: Options) -> str | None:
     if flagged:
         return next((h for h in holders if all(f.partition(".")[0] == h for f in flagged)), None)
     usual = [name for name in holders if plain_name(name) in roles.SAMPLES]
-    if _column(first, roles.RESPONSE) not in (None, *usual):
+    if usual_column(first, roles.RESPONSE) not in (None, *usual):
         return None
-    if not usual and not _column(first, roles.CORRECT):
+    if not usual and not usual_column(first, roles.CORRECT):
         usual = [name for name in holders if not NOT_SAMPLES.search(name)]
     return usual[0] if len(usual) == 1 else None
 
@@ -191,15 +190,11 @@ def _may_be_samples(name: str, cell: Any) -> bool:
         return False
     found = replies(cell)
     has_texts = len(found) == len(items) and isinstance(found[0].text, str)
-    return has_texts or bool(_column(Row(name, items[0]), roles.CORRECT))
-
-
-def _column(row: Row, names: Any) -> str | None:
-    return find_column(row, "", names, None, required=False)
+    return has_texts or bool(usual_column(Row(name, items[0]), roles.CORRECT))
 
 
 def _cell(row: Row, names: Any) -> Any:
-    return row.values.get(_column(row, names) or "")
+    return row.values.get(usual_column(row, names) or "")
 
 
 def training_step(row: Row) -> int | None:
@@ -212,7 +207,7 @@ def _check_outcomes(columns: Columns, table: Table, first: Row, options: Options
     found, names = columns.columns, name_some(first.values, 20)
     if "correct" in found:
         return
-    if "response" not in found and options.regrade and _column(first, roles.CORRECT):
+    if "response" not in found and options.regrade and usual_column(first, roles.CORRECT):
         raise PasskError(
             f"{first.place}: --regrade needs the responses, and this file has only verdicts. "
             "Drop the flag."

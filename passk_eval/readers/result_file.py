@@ -14,7 +14,7 @@ from passk_eval.notices import Notice
 from passk_eval.tables.cells import as_text, plain_name
 from passk_eval.tables.encoding import read_text
 from passk_eval.tables.limits import MAX_BENCHMARKS
-from passk_eval.tables.messages import Messages, conversation
+from passk_eval.tables.messages import Turns, conversation
 from passk_eval.tables.paths import structured
 from passk_eval.tables.record import Block, Fields, Row, dig
 from passk_eval.tables.rows import Table
@@ -44,7 +44,7 @@ class NotResults(PasskError):
     """The file lacks the columns of a result. In a folder it is passed over."""
 
 
-class Unreadable(NotResults):
+class NotATable(NotResults):
     """The file is no table at all. It is passed over only where it cannot be part of the run."""
 
 
@@ -87,7 +87,7 @@ class FileSample:
         return self.find_extras(self.block.values(self.row))
 
     @property
-    def prompt(self) -> Messages | None:
+    def prompt(self) -> Turns | None:
         """All that the model saw, system turn included; `None` if the file does not say."""
         return conversation(self.find_prompt(self.block.values(self.row)))
 
@@ -96,7 +96,7 @@ class FileSample:
 class ResultFile:
     table: Table
     format: str
-    samples: Callable[[], Iterator[FileSample]]
+    samples: Callable[[], Iterator[FileSample]] = lambda: iter(())
     """Reads the file anew."""
     tool: str | None = None
     """`None` for a plain file."""

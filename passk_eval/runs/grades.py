@@ -18,13 +18,7 @@ from passk_eval.digest import digest
 from passk_eval.grading.grade import Grade
 from passk_eval.problems.benchmark import Problem
 from passk_eval.runs import older
-from passk_eval.runs.disk import (
-    WRITING,
-    Damaged,
-    arrow_table,
-    open_parquet,
-    replacing,
-)
+from passk_eval.runs.disk import WRITING, Damaged, arrow_table, open_parquet, replacing
 from passk_eval.runs.samples import Part, StoredSample, list_parts, part_path
 from passk_eval.samples.table import finish_of
 

@@ -23,16 +23,6 @@ Keys = list[list[int]]
 """A problem's row and an index, for each sample."""
 OUTCOMES = tuple(Outcome)
 UNGRADED, ABSENT = -1, -2
-_TRAITS = (
-    "unboxed",
-    "truncated",
-    "tokens",
-    "response_crc",
-    "finish",
-    "text_bytes",
-    "redrawn",
-    "judged",
-)
 _EMPTY: dict[str, tuple[int, Any]] = {
     "outcome": (ABSENT, np.int8),
     "stored": (ABSENT, np.int8),
@@ -46,6 +36,7 @@ _EMPTY: dict[str, tuple[int, Any]] = {
     "redrawn": (0, np.bool_),
     "judged": (0, np.bool_),
 }
+_TRAITS = _EMPTY.keys() - {"outcome", "stored", "part"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +93,6 @@ class Ledger:
     ) -> None:
         """Unless `trusting`, stored grades are passed over, and every part is ungraded."""
         self.folder, self.grader = folder, grader
-        self.parts: list[Part] = []
         self._trusting = trusting
         self._golds = np.array([gold_digest(row.problem) for row in problems], np.int64)
         self._planned = np.array([row.planned for row in problems], np.int64)
@@ -189,7 +179,7 @@ class Ledger:
         return [f"{part_path(self.folder, name)} is {fault}" for name, fault in self.faults.items()]
 
     def _forget(self) -> None:
-        self.parts = []
+        self.parts: list[Part] = []
         self.ungraded: dict[Part, int] = {}
         """With the number of samples in each."""
         self.faults: dict[str, str] = {}

@@ -11,13 +11,7 @@ import pyarrow as pa
 from passk_eval.digest import file_digest
 from passk_eval.errors import PasskError
 from passk_eval.problems.benchmark import Problem
-from passk_eval.runs.disk import (
-    Damaged,
-    arrow_table,
-    open_parquet,
-    parquet_bytes,
-    replacing,
-)
+from passk_eval.runs.disk import Damaged, arrow_table, open_parquet, parquet_bytes, replacing
 
 PROBLEMS = "problems.parquet"
 _SCHEMA = pa.schema(
@@ -123,3 +117,8 @@ def read_problems(folder: Path, *, prompts: bool = True) -> list[StoredProblem]:
         )
         for record in records
     ]
+
+
+def planned_rows(table: Sequence[StoredProblem]) -> list[StoredProblem]:
+    """The benchmark as it stands, in its order."""
+    return sorted((row for row in table if row.planned), key=lambda row: row.rank)

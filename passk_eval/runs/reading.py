@@ -29,7 +29,7 @@ from passk_eval.problems.benchmark import Benchmark, Protocol
 from passk_eval.runs.counting import Selection, read_totals
 from passk_eval.runs.ledger import Ledger
 from passk_eval.runs.manifest import Entry
-from passk_eval.runs.problems import StoredProblem, read_problems
+from passk_eval.runs.problems import StoredProblem, planned_rows, read_problems
 from passk_eval.runs.regrading import grade_ungraded
 from passk_eval.runs.run import Run
 from passk_eval.samples.arrangement import Arrangement, Kept, Rows, arrangement_notices
@@ -50,7 +50,7 @@ def planned_selection(
 ) -> Selection:
     """What the run set out to sample, narrowed by --limit, -n and --stop-after."""
     options = options or Options()
-    rows = sorted((row for row in table if row.planned), key=lambda row: row.rank)[: options.limit]
+    rows = planned_rows(table)[: options.limit]
     planned = [options.n or row.planned for row in rows]
     chosen = options if options.stop_after else entry
     rule = stop_rule(chosen.stop_after, chosen.min_samples, min(planned, default=0))
@@ -62,7 +62,7 @@ def stored_benchmark(run: Run, name: str, limit: int | None) -> Benchmark | None
     if entry is None or not entry.protocol:
         return None
     table = read_problems(run.benchmark_folder(name), prompts=False)
-    rows = sorted((row for row in table if row.planned), key=lambda row: row.rank)
+    rows = planned_rows(table)
     protocol = replace(Protocol(**entry.protocol), stop=tuple(entry.protocol["stop"]))
     # The run's own grader, but a plug-in is never run on a stored run's word.
     grader = find_grader(entry.grader["name"])

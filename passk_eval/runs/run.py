@@ -13,12 +13,7 @@ from passk_eval.digest import digest
 from passk_eval.errors import PasskError, name_some
 from passk_eval.runs import grades, older, samples
 from passk_eval.runs.counting import Selection, write_totals
-from passk_eval.runs.disk import (
-    UNFINISHED,
-    Damaged,
-    disk_faults,
-    replacing,
-)
+from passk_eval.runs.disk import UNFINISHED, Damaged, disk_faults, replacing
 from passk_eval.runs.ledger import Interruptions, write_interruptions
 from passk_eval.runs.lock import WriterLock
 from passk_eval.runs.manifest import (
@@ -137,11 +132,6 @@ class RunWriter:
         with replacing(samples.part_path(self._folder(name), part.name)) as file:
             file.write(content)
         self._latest[name] = [part]
-
-    def save_samples(
-        self, name: str, rows: Sequence[samples.StoredSample], table: Sequence[StoredProblem]
-    ) -> None:
-        self.save_part(name, *self.new_part(name, rows, table))
 
     def save_interruptions(self, name: str, record: Interruptions) -> None:
         # An older release would count what the record holds back, so it is shut out first.

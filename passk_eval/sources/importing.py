@@ -101,7 +101,7 @@ def _store(
     def flush() -> None:
         while waiting:
             name, samples = waiting.popitem()
-            writer.save_samples(name, samples, tables[name])
+            writer.save_part(name, *writer.new_part(name, samples, tables[name]))
             stored[name] += len(samples)
 
     for index, a in attempts:

@@ -12,7 +12,7 @@ from passk_eval.grading.plugin_grader import OWN_VERSION
 from passk_eval.notices import Notice
 from passk_eval.options import Options
 from passk_eval.problems.benchmark import Benchmark
-from passk_eval.runs.problems import read_problems
+from passk_eval.runs.problems import planned_rows, read_problems
 from passk_eval.runs.reading import evaluate_run
 from passk_eval.runs.run import Run
 
@@ -85,7 +85,7 @@ def _changes(label: str, run: Run, benchmark: Benchmark, options: Options) -> li
     if entry is None or not entry.protocol:
         return []
     table = read_problems(run.benchmark_folder(benchmark.name), prompts=False)
-    rows = sorted((row for row in table if row.planned), key=lambda row: row.rank)[: options.limit]
+    rows = planned_rows(table)[: options.limit]
     then = {row.problem.id: digest(asdict(row.problem)) for row in rows}
     problems = benchmark.problems[: None if entry.whole else len(rows)]
     now = {problem.id: digest(asdict(problem)) for problem in problems}

@@ -177,6 +177,11 @@ def find_column(
     )
 
 
+def usual_column(row: Row, names: Sequence[str]) -> str | None:
+    """The key of the first of `names` that the row has."""
+    return find_column(row, "", names, None, required=False)
+
+
 def _whole(text: str) -> int | None:
     comma = _COMMA_ZERO.fullmatch(text)
     if comma:

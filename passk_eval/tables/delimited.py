@@ -1,21 +1,17 @@
 """Rows of CSV and TSV, with whatever a spreadsheet put around the table."""
 
 import csv
-import logging
 import re
 from collections.abc import Callable, Iterator
-from functools import cache
 from itertools import chain, islice
 from pathlib import Path
 
 from passk_eval.errors import PasskError
 from passk_eval.notices import Notice
 from passk_eval.tables.cells import plain_name
-from passk_eval.tables.encoding import text_chunks
+from passk_eval.tables.encoding import say_once, text_chunks
 from passk_eval.tables.limits import MAX_CSV_ROW, check_blank_lines, too_long
 from passk_eval.tables.record import Block, numbered
-
-log = logging.getLogger(__name__)
 
 _DELIMITERS = ",;\t|"
 _ROWS_TO_SNIFF = 40
@@ -91,7 +87,7 @@ def _without_total(batches: Iterator[Lines], spell: Callable[[int], str]) -> Ite
         last = batch
     lines, rows = last
     if _TOTAL.fullmatch(next(filter(None, rows[-1]))):
-        _note_total(spell(lines.pop()))
+        say_once(f"{spell(lines.pop())}: leaving out this row of totals.")
         rows.pop()
     if rows:
         yield last
@@ -239,8 +235,3 @@ def _unguard(cell: str) -> str:
     """="025" is how people stop a spreadsheet from retyping a cell."""
     guarded = _EXCEL_TEXT.fullmatch(cell)
     return guarded[1] if guarded else cell
-
-
-@cache
-def _note_total(place: str) -> None:
-    log.info("%s: leaving out this row of totals.", place)

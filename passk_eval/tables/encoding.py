@@ -121,13 +121,13 @@ def _encoding(path: Path, data: bytes) -> str:
     found = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)
     encoding = found["encoding"] or "utf-8"
     if not encoding.casefold().startswith(("utf-8", "ascii")):
-        _note(path, encoding)
+        say_once(
+            f"{path} is not UTF-8; reading it as {encoding}. If that is wrong, save it as UTF-8."
+        )
     return encoding
 
 
 @cache
-def _note(path: Path, encoding: str) -> None:
-    """Cached, since a file is read several times."""
-    log.info(
-        "%s is not UTF-8; reading it as %s. If that is wrong, save it as UTF-8.", path, encoding
-    )
+def say_once(message: str) -> None:
+    """A file is read several times."""
+    log.info("%s", message)

@@ -18,7 +18,7 @@ _TOKENS = ("completion_tokens", "output_tokens")
 _PRINTED_REPLY = re.compile(
     r"""\[?\{\s*["'](?:id|role|choices|object|status_code|content|index|finish_reason|text)["']\s*:"""
 )
-Messages = list[dict[str, str]]
+Turns = list[dict[str, str]]
 """Each has a `role` and a `content`."""
 
 # Trainers log a prompt without its special tokens, so a role's name may be all that is left.
@@ -156,7 +156,7 @@ def is_one_response(items: list[Any]) -> bool:
     )
 
 
-def conversation(prompt: Any) -> Messages | None:
+def conversation(prompt: Any) -> Turns | None:
     """The turns of a prompt, be it a list of messages or a text in a well-known chat template."""
     turns = structured(prompt)
     if type(turns) is not list or not all(dig(turn, "role") for turn in turns):
@@ -169,7 +169,7 @@ def conversation(prompt: Any) -> Messages | None:
     return messages or None
 
 
-def _turns(prompt: str) -> Messages:
+def _turns(prompt: str) -> Turns:
     ending = _ASSISTANT.search(prompt, max(len(prompt) - 120, 0))
     marks = list(_TURN.finditer(prompt[: ending.start()])) if ending else []
     if not ending or not marks:

@@ -1,20 +1,17 @@
 """Finds the table in a JSON summary: a list of rows, rows keyed by id, or columns."""
 
-import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import chain, islice
 from typing import Any
 
 from passk_eval.errors import PasskError, name_some
 from passk_eval.tables import roles
 from passk_eval.tables.cells import as_text, plain_name, spell_flag
+from passk_eval.tables.encoding import say_once
 from passk_eval.tables.paths import items_of
 from passk_eval.tables.record import Block, Fields, Values, to_blocks
-
-log = logging.getLogger(__name__)
 
 KEY = "key"
 """As the benchmark's column, it reads all tables of a document, each under its own name."""
@@ -32,8 +29,7 @@ ColumnFlags = Mapping[str, str]
 
 _OWN_ID = {*roles.ID[1:], *roles.RARE_ID}
 _STATED = {"problem", "question", *roles.GOLD, *roles.ANSWER}
-_COUNT = ("c", "n_correct", "num_correct", "correct_count")
-_OUTCOME = {*roles.RESPONSE, *roles.CORRECT, *_COUNT}
+_OUTCOME = {*roles.RESPONSE, *roles.CORRECT, *roles.C}
 _WORDS = {*roles.ID, *roles.PROBLEM, *roles.PROMPT, *_OWN_ID, *_STATED, *_OUTCOME, "n"}
 _NO_PROBLEM_KEY = re.compile(r"(?i)\D+(?<! )$|(step|checkpoint|ckpt|epoch|run|seed|model).?\d")
 _DEEPEST = 6
@@ -106,13 +102,8 @@ def _is_summary_line(line: Block, rows: Block) -> bool:
     is_sample = _words_of(record) & {*roles.RESPONSE} or type(record.get("correct")) is bool
     if is_sample or not any(map(_OF_A_SUMMARY.search, record)):
         return False
-    _note_summary_line(line.place(0))
+    say_once(f"{line.place(0)}: taking this record for a summary, and no row.")
     return True
-
-
-@cache
-def _note_summary_line(place: str) -> None:
-    log.info("%s: taking this record for a summary, and no row.", place)
 
 
 def _choose(place: str, record: Fields, flags: ColumnFlags, *, alone: bool) -> list[_Found]:
@@ -301,7 +292,7 @@ def _as_columns(whole: Fields, flags: ColumnFlags) -> list[Fields]:
 
 def _by_position(whole: Fields, lists: Mapping[str, list[Any]], flags: ColumnFlags) -> list[Fields]:
     """A summary with a list of outcomes, one for each problem, and no ids."""
-    outcomes = {*roles.CORRECT, *_COUNT, flags.get("correct"), flags.get("c")}
+    outcomes = {*roles.CORRECT, *roles.C, flags.get("correct"), flags.get("c")}
     name = next((k for k, v in lists.items() if k in outcomes and type(v[0]) is not dict), None)
     naming, words = _naming_of(whole, {}), _words_of(whole)
     if name is None or naming > ({"accuracy", "model"} <= words) or words & {*roles.SAMPLES}:

@@ -29,13 +29,11 @@ def items_of(value: Any) -> list[Any] | None:
     return list(value) if isinstance(value, list | tuple) else None
 
 
-def reach(value: Any, steps: Sequence[str]) -> Any:
-    """A number picks an item of a list; a name or `*` maps over it. Raises `KeyError`."""
-    return _reach(value, steps)[0]
+def reach(value: Any, steps: Sequence[str]) -> tuple[Any, bool]:
+    """A number picks an item of a list; a name or `*` maps over it. Raises `KeyError`.
 
-
-def _reach(value: Any, steps: Sequence[str]) -> tuple[Any, bool]:
-    """Also says whether the result was mapped, so that two mappings give one flat list."""
+    Also says whether the result was mapped, so that two mappings give one flat list.
+    """
     if not steps:
         return value, False
     value, step = structured(value), steps[0]
@@ -44,7 +42,7 @@ def _reach(value: Any, steps: Sequence[str]) -> tuple[Any, bool]:
         for end in range(1, len(steps) + 1):
             name = ".".join(steps[:end])
             if name in value:
-                return _reach(value[name], steps[end:])
+                return reach(value[name], steps[end:])
         if step.endswith("*"):
             # `response_*` is response_0, response_1 and so on.
             names = [k for k in value if step == "*" or _NUMBER.sub("*", k) == step]
@@ -53,12 +51,12 @@ def _reach(value: Any, steps: Sequence[str]) -> tuple[Any, bool]:
     if items is None or (step.isdecimal() and step not in map(str, range(len(items)))):
         raise KeyError(step)
     if step.isdecimal():
-        return _reach(items[int(step)], steps[1:])
+        return reach(items[int(step)], steps[1:])
     found: list[Any] = []
     missing = 0
     for item in items:
         try:
-            part, is_mapped = _reach(item, steps[1:] if step == "*" else steps)
+            part, is_mapped = reach(item, steps[1:] if step == "*" else steps)
         except KeyError:
             part, is_mapped, missing = None, False, missing + 1
         found += part if is_mapped else [part]

@@ -17,7 +17,7 @@ class Values(dict[str, Any]):
     def __missing__(self, path: str) -> Any:
         if "." not in path and not path.endswith("*"):
             raise KeyError(path)
-        return reach(dict(self), path.split("."))
+        return reach(dict(self), path.split("."))[0]
 
     def get(self, path: str, default: Any = None) -> Any:
         try:

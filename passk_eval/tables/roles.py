@@ -22,6 +22,8 @@ RESPONSE = (
     "output", "outputs", "model_output", "model_response", "model_outputs", "model_responses",
 )  # fmt: skip
 CORRECT = ("correct", "is_correct", "passed", "verdict", "correctness", "acc")
+N = ("n", "num_samples", "n_samples")
+C = ("c", "num_correct", "n_correct", "correct_count")
 SAMPLES = (*RESPONSE, "samples", "rollouts", "attempts", "trials", "candidates", "choices")
 """A list of one problem's samples."""
 

@@ -1,9 +1,7 @@
 """lighteval's `details_<task>_<time>.parquet`, in the schemas from before and after 0.11."""
 
-import logging
 import re
 from collections.abc import Iterator, Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +17,11 @@ from passk_eval.readers.result_file import (
     sampling_settings,
 )
 from passk_eval.tables.cells import as_text
+from passk_eval.tables.encoding import say_once
 from passk_eval.tables.messages import bare_problem
 from passk_eval.tables.paths import structured
 from passk_eval.tables.record import Fields, Row, blocks_of, dig, dig_fields
 from passk_eval.tables.rows import Table
-
-log = logging.getLogger(__name__)
 
 BULKY_COLUMNS = (
     "cont_tokens", "input_tokens", "pred_logits", "prediction_logits", "doc.fewshot_samples",
@@ -99,17 +96,13 @@ def _largest_requests(table: Table) -> dict[str, LoggedRequest]:
 
 
 def _sampled_rows(table: Table, largest: Mapping[str, LoggedRequest]) -> Iterator[Row]:
+    name = table.path.name
     for row in table.rows(unwanted=BULKY_COLUMNS):
         problem, request = _request(row.values)
         if request == largest.get(problem):
             yield row
         else:
-            _note_other_requests(table.path)
-
-
-@cache
-def _note_other_requests(path: Path) -> None:
-    log.info("%s logs problems once per metric; using the rows with the most samples.", path.name)
+            say_once(f"{name} logs problems once per metric; using the rows with the most samples.")
 
 
 def _task(full_name: str) -> str:
