@@ -19,8 +19,7 @@ from passk_eval.problems.custom import own_tests, read_code, read_custom
 from passk_eval.problems.loading import load_benchmarks
 from passk_eval.problems.record import Record, read_gold
 from passk_eval.problems.specs import parse_specs
-from passk_eval.readers.advice import how_to_give_golds, likely_columns
-from passk_eval.readers.not_text import UnfitGold, instructions_in
+from passk_eval.readers.advice import UnfitGold, how_to_give_golds, instructions_in, likely_columns
 from passk_eval.readers.result_file import LETTER, FileSample, LeftOut
 from passk_eval.tables.cells import as_text, spell_flag
 from passk_eval.tables.record import Row

@@ -12,11 +12,11 @@ from passk_eval.finishes import plain_finish
 from passk_eval.grading.catalog import is_plugin
 from passk_eval.options import Options
 from passk_eval.problems.record import content_id
-from passk_eval.readers.advice import not_a_verdict
-from passk_eval.readers.not_text import (
+from passk_eval.readers.advice import (
     check_texts,
     gold_text,
     is_nested,
+    not_a_verdict,
     refuse_printed_object,
     unprinted,
 )
@@ -220,9 +220,11 @@ class _BlockReader:
         if self._needs_text and "response" in cells:
             refuse_printed_object(cells["response"][0], block.place(0))
         rows: Sequence[int] = range(size)
+        items: Iterable[int] = repeat(0)
         of_problem = [benchmarks, ids, problems, golds]
         if self._may_hold_lists(cells):
             rows, cells = self._spread(block, cells)
+            items = [item for count in Counter(rows).values() for item in range(count)]
             of_problem = [[column[row] for row in rows] for column in of_problem]
 
         def converted(role: str, convert: Callable[[Any], Any]) -> Iterable[Any]:
@@ -232,6 +234,7 @@ class _BlockReader:
             FileSample,
             repeat(block),
             rows,
+            items,
             *of_problem,
             repeat(self._extras),
             repeat(self._layout.prompt),

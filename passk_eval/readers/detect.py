@@ -121,7 +121,7 @@ def _open_file(table: Table, options: Options) -> ResultFile:
 
 def _first_row(table: Table) -> Row:
     try:
-        first = next(table.rows(unwanted=lighteval.BULKY_COLUMNS), None)
+        first = next(lighteval.without_bulk(table).rows(), None)
     except PasskError as error:
         raise NotATable(str(error)) from None
     if first is None:
@@ -150,7 +150,7 @@ def _with_advice(refusal: PasskError, table: Table, options: Options) -> PasskEr
     blocks: list[Block] = []
     with suppress(PasskError):
         blocks.extend(islice(table.blocks(), 8))
-    start = replace(table, read=lambda *_: iter(blocks), in_memory=True, notices=[])
+    start = replace(table, blocks=lambda: iter(blocks), in_memory=True, notices=[])
 
     def read(flags: ColumnFlags) -> None:
         given: dict[str, Any] = {f"{role}_column": name for role, name in flags.items()}

@@ -4,10 +4,13 @@ The patterns here never grade. They only keep a score from being printed.
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
+import numpy as np
+
+from passk_eval.evaluation import Flags
 from passk_eval.finishes import TOOL_CALLS
 from passk_eval.grading.grade import Attempt, Grade, Outcome
 from passk_eval.readers.advice import likely_columns, says_something, verdicts_in
@@ -50,38 +53,31 @@ class _Graded:
         return self.attempt.response[-_ENDING:]
 
 
+def spot_rows(size: int) -> Flags:
+    """An odd stride does not keep meeting the same sample of each problem."""
+    return np.arange(size) % (size // _SAMPLES | 1) == 0
+
+
 class SpotCheck:
-    """Is shown each of a benchmark's `size` samples, in the file's order, and keeps a few."""
+    """Of a benchmark's `size` samples, it is shown those in `rows`, and then given their grades."""
 
     def __init__(self, size: int, first: Row) -> None:
-        self.attempts: dict[int, Attempt] = {}
-        """By row."""
+        self.rows = spot_rows(size)
+        self.grades: list[Grade] = []
+        self._attempts: list[Attempt] = []
         self._first = first
-        # An odd stride does not keep meeting the same sample of each problem.
-        self._stride = size // _SAMPLES | 1
-        self._own: dict[str, list[bool | None]] = {
-            path: [] for path in likely_columns("correct", self._first)
-        }
-        self._last: FileSample | None = None
-        self._place_in_row = 0
+        self._own: dict[str, list[bool | None]] = {x: [] for x in likely_columns("correct", first)}
 
-    def see(self, sample: FileSample, row: int, attempt: Attempt) -> None:
-        last, self._last = self._last, sample
-        if last and last.block is sample.block and last.row == sample.row:
-            self._place_in_row += 1
-        else:
-            self._place_in_row = 0
-        if row % self._stride == 0:
-            self.attempts[row] = attempt
-            for path, verdicts in self._own.items():
-                found = verdicts_in(sample.block.values(sample.row), path)
-                # One verdict for a row of samples only sums them up.
-                is_listed = self._place_in_row < len(found)
-                verdicts.append(found[self._place_in_row] if is_listed else None)
+    def see(self, sample: FileSample, attempt: Attempt) -> None:
+        self._attempts.append(attempt)
+        for path, verdicts in self._own.items():
+            found = verdicts_in(sample.block.values(sample.row), path)
+            # One verdict for a row of samples only sums them up.
+            verdicts.append(found[sample.item] if sample.item < len(found) else None)
 
-    def disagreement(self, grades: Mapping[int, Grade], *, from_tool: bool) -> str | None:
+    def disagreement(self, *, from_tool: bool) -> str | None:
         """With the file's own verdicts, which we passed over. A tool's are known to be stricter."""
-        ours = sum(grade.outcome == Outcome.CORRECT for grade in grades.values()) / len(grades)
+        ours = sum(grade.outcome == Outcome.CORRECT for grade in self.grades) / len(self.grades)
         scores = self._own_scores()
         if not scores:
             return None
@@ -96,16 +92,16 @@ class SpotCheck:
 
     def _own_scores(self) -> dict[str, float]:
         """A `success` that fails only where there is no response speaks of the request."""
-        replied = [bool(each.response.strip()) for each in self.attempts.values()]
+        replied = [bool(each.response.strip()) for each in self._attempts]
         return {
             path: verdicts.count(True) / len(verdicts)
             for path, verdicts in self._own.items()
             if says_something(path, set(compress(verdicts, replied)) or set(verdicts))
         }
 
-    def misfit(self, grades: Mapping[int, Grade], grader: str) -> str | None:
+    def misfit(self, grader: str) -> str | None:
         """Why the math or the multiple-choice grader cannot score these samples."""
-        graded = [_Graded(attempt, grades[row]) for row, attempt in self.attempts.items()]
+        graded = list(map(_Graded, self._attempts, self.grades))
         right = sum(each.is_right for each in graded) / len(graded)
         for shows, least, cause in _SIGNS:
             found = [each for each in graded if not each.is_right and shows(each)]

@@ -101,13 +101,13 @@ def numbered_rows(table: Table, *, has_sample_numbers: bool = False) -> Table:
             f"{name_some(rows[0].values, 20)}. {remedy}"
         )
 
-    def read(*given: Any) -> Iterator[Block]:
+    def blocks() -> Iterator[Block]:
         numbers = count(1)
-        for block in table.read(*given):
+        for block in table.blocks():
             ids = [f"row {number}" for number in islice(numbers, len(block))]
             yield replace(block, columns={**block.columns, ROW: ids})
 
-    return replace(table, read=read)
+    return replace(table, blocks=blocks)
 
 
 def _golds_to_grade(layout: Layout, table: Table, first: Row) -> list[str]:
@@ -253,11 +253,7 @@ def is_batch(row: Row) -> bool:
 def open_batch(table: Table, first: Row, options: Options) -> ResultFile:
     """The output of OpenAI's, vLLM's and Anthropic's batch jobs, with a gold added to each row."""
     suffix = _ANY_NUMBER if _numbers_samples(table) else _SAMPLE_NUMBER
-
-    def read(*_: Any) -> Iterator[Block]:
-        return blocks_of(_answered(table, suffix), 64)
-
-    answered = replace(table, read=read)
+    answered = replace(table, blocks=lambda: blocks_of(_answered(table, suffix), 64))
     return replace(open_plain(answered, next(answered.rows()), options), format="batch output")
 
 

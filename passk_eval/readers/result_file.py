@@ -14,7 +14,7 @@ from passk_eval.notices import Notice
 from passk_eval.tables.cells import as_text, plain_name
 from passk_eval.tables.encoding import read_text
 from passk_eval.tables.limits import MAX_BENCHMARKS
-from passk_eval.tables.messages import Turns, conversation
+from passk_eval.tables.messages import Turns, conversation, opened_reasoning
 from passk_eval.tables.paths import structured
 from passk_eval.tables.record import Block, Fields, Row, dig
 from passk_eval.tables.rows import Table
@@ -23,6 +23,7 @@ Getter = Callable[[Fields], Any]
 
 LETTER = re.compile(r"\(?([A-J])\)?")
 """The gold of a multiple-choice problem."""
+_PROMPT = re.compile(r"(?!.*(?:system|judge)).*prompt.*|input|messages")
 _TABLE = re.compile(
     r"(\.(?:jsonl|ndjson|json|csv|tsv|parquet|xlsx|eval))(?:-async)?(?:\.gz)?\Z", re.I
 )
@@ -56,6 +57,8 @@ class LeftOut(PasskError):
 class FileSample:
     block: Block
     row: int
+    item: int
+    """Its place among the samples that the row lists."""
     benchmark: str
     id: str
     problem: str
@@ -90,6 +93,15 @@ class FileSample:
     def prompt(self) -> Turns | None:
         """All that the model saw, system turn included; `None` if the file does not say."""
         return conversation(self.find_prompt(self.block.values(self.row)))
+
+    @property
+    def opener(self) -> str:
+        """The marker, such as <think>, that the file shows the prompt to have left open."""
+        values = self.block.values(self.row)
+        # Only the rendered prompt has it, and that may stand beside the bare messages.
+        prompts = [cell for name, cell in values.items() if _PROMPT.fullmatch(plain_name(name))]
+        prompts += [self.find_prompt(values), conversation(self.problem)]
+        return next(filter(None, map(opened_reasoning, prompts)), "")
 
 
 @dataclass(frozen=True, kw_only=True)

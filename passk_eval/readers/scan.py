@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import filterfalse
 from pathlib import Path
@@ -53,38 +53,41 @@ class Scan:
                 f"Every response in {files[0].path} is empty. If the texts are in another "
                 "column, name it with --response-column."
             )
-        for benchmark in benchmarks:
+        for name, benchmark in self.benchmarks.items():
             self._check_ids_name_problems(benchmark)
+            for notice in numbering_notices(benchmark, self.read_again([name])):
+                self._warnings.setdefault(notice.code, notice.message)
         self.notices = self._joined.notices
         said = {notice.code for notice in self.notices}
-        found = [Notice(*each) for each in self._warnings.items()]
-        found += numbering_notices(benchmarks, self._place_of)
-        self.notices += [notice for notice in found if notice.code not in said]
+        self.notices += [Notice(*each) for each in self._warnings.items() if each[0] not in said]
         _refuse_copies(files, digests)
         _refuse_twin_folders(self.benchmarks)
         for benchmark in benchmarks:
             _check_sizes(benchmark, options.n)
+        if files[0].tool:
+            self.benchmarks = {
+                ours: self.benchmarks[x] for x, ours in _our_names(self.benchmarks).items()
+            }
 
-    def read_again(self, benchmark_names: Iterable[str]) -> Iterator[tuple[FileSample, int]]:
-        """The samples that were scanned, each with its row. A running job may have added more."""
-        wanted = {name: self.benchmarks[name] for name in benchmark_names}
+    def read_again(self, names: Iterable[str]) -> Iterator[tuple[str, FileSample, int]]:
+        """The samples that were scanned, each with its benchmark's name and its row.
+
+        A running job may have added more.
+        """
+        wanted = {self.benchmarks[name].task: (name, self.benchmarks[name]) for name in names}
         seen: Counter[int] = Counter()
-        for _, samples in self._joined:
+        for _, samples in self._joined if wanted else ():
             for sample in samples:
-                benchmark = wanted.get(sample.benchmark)
+                name, benchmark = wanted.get(sample.benchmark, ("", None))
                 if benchmark is None or sample.id not in benchmark.problems:
                     continue
                 problem = benchmark.problems[sample.id]
                 before = seen[id(problem)]
                 if before < problem.n:
                     seen[id(problem)] = before + 1
-                    yield sample, benchmark.starts[sample.id] + before
-        if seen.total() < sum(len(each.rows) for each in wanted.values()):
+                    yield name, sample, benchmark.starts[sample.id] + before
+        if seen.total() < sum(len(each.rows) for _, each in wanted.values()):
             raise PasskError(f"{self._source} changed while it was read. Run the command again.")
-
-    def _place_of(self, benchmark: ScannedBenchmark, row: int) -> tuple[str, str]:
-        names = [name for name, each in self.benchmarks.items() if each is benchmark]
-        return next((x.place, x.id) for x, at in self.read_again(names) if at == row)
 
     def _add_file(self, file: ResultFile, samples: Iterable[FileSample]) -> int:
         """Gives the sum of the responses' hashes."""
@@ -120,7 +123,11 @@ class Scan:
         if benchmark is None:
             check_spelling(sample.benchmark, self.benchmarks, sample.place)
             benchmark = ScannedBenchmark(
-                sample.correct is not None, [file], _settings(file, sample), sample.whole_row
+                sample.benchmark,
+                sample.correct is not None,
+                [file],
+                _settings(file, sample),
+                sample.whole_row,
             )
             benchmark.seed_column = next((x for x in _SEED_COLUMNS if x in sample.extras), None)
             self.benchmarks[sample.benchmark] = benchmark
@@ -134,9 +141,13 @@ class Scan:
     ) -> ScannedProblem:
         self._problems += 1
         check_problems(self._problems, sample.place)
-        own = benchmark.own_verdicts
-        key = AnswerKey(shown_gold(sample)) if own else read_answer_key(sample, self._options)
-        problem = ScannedProblem(sample.id, sample.problem, key, sample.place, sample.gold, file)
+        if benchmark.own_verdicts:
+            key, opener = AnswerKey(shown_gold(sample)), ""
+        else:
+            key, opener = read_answer_key(sample, self._options), sample.opener
+        problem = ScannedProblem(
+            sample.id, sample.problem, key, sample.place, sample.gold, file, opener
+        )
         benchmark.problems[sample.id] = problem
         return problem
 
@@ -359,3 +370,12 @@ def _named(samples: Iterator[FileSample], folder: str) -> Iterator[FileSample]:
 def _run_folder(path: Path) -> Path:
     """A file's folder, less any level that only tells seeds apart, such as seed-1."""
     return Path(*filterfalse(_SEED_FOLDER.fullmatch, path.absolute().parent.parts))
+
+
+def _our_names(tasks: Collection[str]) -> dict[str, str]:
+    """Built-ins get our names, so that sides from different tools pair, unless two would merge."""
+    wanted = [builtin_name(task) or task for task in tasks]
+    return {
+        task: name if wanted.count(name) == 1 else task
+        for task, name in zip(tasks, wanted, strict=True)
+    }

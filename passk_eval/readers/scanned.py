@@ -1,9 +1,10 @@
 """What is kept of a file's benchmark: its problems, a short row of facts for each sample, and
 what the samples' numbers show."""
 
+import re
 import struct
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,10 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passk_eval.evaluation import Flags, Ints
-from passk_eval.grading.grade import Outcome
+from passk_eval.grading.grade import Grade, Outcome
 from passk_eval.notices import Notice
 from passk_eval.readers.answer_keys import AnswerKey
 from passk_eval.readers.result_file import FileSample, ResultFile
+from passk_eval.samples.arrangement import Arrangement, Rows, usual_groups
 from passk_eval.samples.table import CODES, LONG_BYTES, STOPPED, finish_of, sums
 from passk_eval.tables.limits import MAX_SAMPLES, too_many_samples
 from passk_eval.tables.record import Row
@@ -42,6 +44,8 @@ _BARE_ROWS = {
     for outcome in (_CORRECT, _WRONG)
 }
 """Packed beforehand, since the longest files hold nothing but verdicts."""
+_SHORTEST_PASS = 4
+_NAMES_A_JOB = re.compile(r"(?i)seed|run|(?<![a-z])r?s\d")
 _NUMBERS = 16_384
 """Higher ones are seeds, or count through the whole file."""
 
@@ -55,6 +59,8 @@ class ScannedProblem:
     raw_gold: object
     file: ResultFile
     """The last that had it."""
+    opener: str = ""
+    """Of the reasoning, where the prompt began it."""
     conversation: str = ""
     n: int = 0
     stretches: int = 0
@@ -94,6 +100,8 @@ class ScannedProblem:
 class ScannedBenchmark:
     """Its arrays may be asked for once the scan has ended."""
 
+    task: str
+    """Its name in the file."""
     own_verdicts: bool
     files: list[ResultFile]
     settings: dict[str, Any]
@@ -145,6 +153,17 @@ class ScannedBenchmark:
             places[start : start + problem.n] = ranks
         return places
 
+    def by_number(self, values: NDArray[Any]) -> NDArray[Any]:
+        """A value for each row, put in the order of `places`."""
+        ordered = np.empty_like(values)
+        ordered[np.repeat(np.cumsum(self.n) - self.n, self.n) + self.places] = values
+        return ordered
+
+    def enter(self, rows: list[int], grades: Sequence[Grade]) -> None:
+        self.rows["outcome"][rows] = [CODES[grade.outcome] for grade in grades]
+        marks = [TRUNCATED * x.truncated | UNBOXED * x.unboxed | JUDGED * x.judged for x in grades]
+        self.rows["marks"][rows] |= np.array(marks, np.uint8)
+
     def kept(self, n: int | None, *, at_random: bool) -> Flags:
         """The rows that `-n` keeps. Rows may be filed, and even numbered, as they finished, so the
         first ones favour short answers."""
@@ -161,23 +180,39 @@ class ScannedBenchmark:
             kept[span] = lots[self.places[span]] < n
         return kept
 
+    def arranged(self) -> Rows:
+        n, starts = self.n, self.marked(OPENS_FILE)
+        in_files, stretches = starts.sum(), self.marked(OPENS_STRETCH).sum()
+        # Within one file, files may have been concatenated, or a column may name each row's seed.
+        for bit in (OPENS_STRETCH, OPENS_SEED) if self.seed_column else (OPENS_STRETCH,):
+            if starts.sum() == len(n) and _SHORTEST_PASS * self.marked(bit).sum() <= n.sum():
+                starts = self.marked(bit)
+        groups = usual_groups(n, starts)
+        # Files of uneven sizes may be one job's output, split by time.
+        if not groups and not (in_files > len(n) and _are_of_several_jobs(self.files)):
+            starts = Arrangement().starts(n)
+        interleaved = bool(stretches > max(2 * in_files, n.sum() / 16))
+        return Rows(n, self.correct, starts, Arrangement(groups, interleaved))
+
     def digests(self, kept: Flags) -> Ints:
         """For each problem, a sum over its responses or else its verdicts, whatever their order."""
         values = self.rows["text_hash"] if self.has("text_bytes") else self.correct
         return sums(self.n, values * kept)
 
 
-PlaceOf = Callable[[ScannedBenchmark, int], tuple[str, str]]
-"""For a row: where it stands in its file, and its problem's id."""
+def _are_of_several_jobs(files: Sequence[ResultFile]) -> bool:
+    names = {re.sub(r"\d", "", file.path.name) for file in files}
+    folders = {file.path.parent for file in files}
+    return len(folders) > 1 or len(names) > 1 or any(map(_NAMES_A_JOB.search, names))
 
 
-def numbering_notices(benchmarks: Sequence[ScannedBenchmark], place_of: PlaceOf) -> list[Notice]:
-    notices: dict[str, Notice] = {}
-    for benchmark in benchmarks:
-        if (benchmark.rows["number"] != UNKNOWN).any():
-            for notice in (*_gaps(benchmark), *_repeats(benchmark, place_of)):
-                notices.setdefault(notice.code, notice)
-    return list(notices.values())
+def numbering_notices(
+    benchmark: ScannedBenchmark, samples: Iterator[tuple[str, FileSample, int]]
+) -> list[Notice]:
+    """Its `samples` are read again only to tell where a repeated row stands."""
+    if (benchmark.rows["number"] == UNKNOWN).all():
+        return []
+    return [*_gaps(benchmark), *_repeats(benchmark, samples)]
 
 
 def _gaps(benchmark: ScannedBenchmark) -> Iterator[Notice]:
@@ -204,7 +239,9 @@ def _gaps(benchmark: ScannedBenchmark) -> Iterator[Notice]:
             return
 
 
-def _repeats(benchmark: ScannedBenchmark, place_of: PlaceOf) -> Iterator[Notice]:
+def _repeats(
+    benchmark: ScannedBenchmark, samples: Iterator[tuple[str, FileSample, int]]
+) -> Iterator[Notice]:
     """Two batches may both be numbered from 0. Then some samples of one number differ."""
     rows, correct = benchmark.rows, benchmark.correct
     numbers = rows["number"]
@@ -227,8 +264,8 @@ def _repeats(benchmark: ScannedBenchmark, place_of: PlaceOf) -> Iterator[Notice]
     # Batches of bare wrong verdicts are alike, and yet no copies.
     telling = (correct[again] | (rows["text_bytes"][again] > 0)).any()
     long_copies = copy & (rows["text_bytes"][again] >= LONG_BYTES)
-    place, id = place_of(benchmark, int(again[0]))
-    found = f"{place}: sample {numbers[again[0]]} of problem {id} is there twice."
+    sample = next(sample for _, sample, row in samples if row == again[0])
+    found = f"{sample.place}: sample {sample.index} of problem {sample.id} is there twice."
     if (copy.all() and (telling or not whole_batches)) or long_copies.mean() >= 0.5:
         remedy = f"Rows that were written twice count twice ({len(again):,} of them)"
         yield Notice("repeated_samples", f"{found} {remedy}; remove the copies.")

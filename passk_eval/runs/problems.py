@@ -40,6 +40,7 @@ class StoredProblem:
     key: str
     """A digest of the id and all that was asked."""
     prompt: str = ""
+    """For responses from a file, only the marker of reasoning that it left open."""
     token_ids: Sequence[int] = ()
     max_tokens: int = 0
     """The budget that it had, after the context took its share."""

@@ -6,9 +6,9 @@ from concurrent.futures import Future
 from functools import partial
 from itertools import groupby
 from operator import attrgetter
-from pathlib import Path
 
 from passk_eval.finishes import TIME_LIMIT, plain_finish
+from passk_eval.grading.final_part import was_cut_off
 from passk_eval.grading.grade import Attempt, Grade, Outcome
 from passk_eval.grading.grader import Grader
 from passk_eval.grading.pool import GradingPool
@@ -53,7 +53,7 @@ def submit_samples(
             opener = "" if grader.is_plugin else left_open(table[number].prompt)
             for sample in group:
                 response = sample.response
-                if opener and plain_finish(sample.finish_reason) == "length":
+                if opener and was_cut_off(response, sample.finish_reason):
                     response = opener + response
                 attempts.append(_attempt((response, gold, sample.finish_reason, *about)))
         return pool.submit(grader, attempts)
@@ -80,7 +80,7 @@ def grade_ungraded(
     total, done = sum(ledger.ungraded.values()), 0
     meter = Meter(f"grading {name}", quiet_seconds=_QUIET_SECONDS)
     with deferred_interrupts() as interrupted:
-        for graded in _grade_parts(pool, grader, name, ledger.folder, table, list(ledger.ungraded)):
+        for graded in _grade_parts(pool, grader, name, ledger, table):
             if writer:
                 writer.save_grades(name, ledger.grader, graded)
             ledger.add(graded, saved=bool(writer))
@@ -95,9 +95,8 @@ def _grade_parts(
     pool: GradingPool,
     grader: Grader,
     benchmark: str,
-    folder: Path,
+    ledger: Ledger,
     problems: Sequence[StoredProblem],
-    parts: Sequence[Part],
 ) -> Iterator[PartGrades]:
     golds = [gold_digest(row.problem) for row in problems]
     ahead: deque[tuple[Part, list[StoredSample], Future[list[Grade]]]] = deque()
@@ -106,8 +105,8 @@ def _grade_parts(
         part, samples, grades = ahead.popleft()
         return PartGrades(part, grade_table(samples, grades.result(), golds))
 
-    for part in parts:
-        samples = read_part(folder, part.name)
+    for part in list(ledger.ungraded):
+        samples = read_part(ledger.folder, part.name)
         ahead.append((part, samples, submit_samples(pool, grader, benchmark, problems, samples)))
         while len(ahead) > 1 and (
             ahead[0][2].done()

@@ -1,49 +1,82 @@
 """A source that holds samples: scanned once, graded where it has no verdicts, read on demand."""
 
+import pickle
 import re
-from collections import deque
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import tempfile
+import weakref
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
+from itertools import compress, islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from passk_eval import conditions
 from passk_eval.errors import PasskError
-from passk_eval.evaluation import UNNAMED_BENCHMARK, BenchmarkCounts, GradedSample
+from passk_eval.evaluation import UNNAMED_BENCHMARK, BenchmarkCounts, Flags, GradedSample
 from passk_eval.grading.catalog import grader_of
-from passk_eval.grading.grade import Attempt, Grade, Outcome, runs_programs
+from passk_eval.grading.final_part import was_cut_off
+from passk_eval.grading.grade import Attempt, Outcome, runs_programs
 from passk_eval.grading.grader import Grader
 from passk_eval.notices import Notice
 from passk_eval.options import Options, expanded
-from passk_eval.problems.catalog import builtin_name
+from passk_eval.progress import Meter
 from passk_eval.readers.answer_keys import choose_grader
 from passk_eval.readers.detect import Opened
-from passk_eval.readers.misreading import SpotCheck
-from passk_eval.readers.result_file import FileSample, LeftOut, ResultFile
+from passk_eval.readers.misreading import SpotCheck, spot_rows
+from passk_eval.readers.result_file import LeftOut
 from passk_eval.readers.scan import Scan
 from passk_eval.readers.scanned import (
     HAS_ANSWER,
     HAS_REASON,
     JUDGED,
-    OPENS_FILE,
-    OPENS_SEED,
-    OPENS_STRETCH,
     TRUNCATED,
     UNBOXED,
-    ScannedBenchmark,
     ScannedProblem,
 )
-from passk_eval.samples.arrangement import Arrangement, Rows, arrangement_notices, usual_groups
+from passk_eval.samples.arrangement import (
+    Arrangement,
+    Rows,
+    arrangement_notices,
+    length_follows_order,
+)
 from passk_eval.samples.table import ANSWER_OUTCOMES, CODES, PROGRAM_OUTCOMES, SampleTable, sums
-from passk_eval.sources.file_grading import Answers, grade_stream
 
 if TYPE_CHECKING:
     from passk_eval.grading.pool import GradingPool
 
 _OUTCOMES = list(CODES)
-_SHORTEST_PASS = 4
-_NAMES_A_JOB = re.compile(r"(?i)seed|run|(?<![a-z])r?s\d")
+_BATCH_SAMPLES = 1024
+_BATCH_CHARACTERS = 2_000_000
+_BATCHES_IN_FLIGHT = 16
+_QUIET_SECONDS = 5
+_MOSTLY_DISTINCT = 0.9
+
+
+class Answers:
+    """Each sample's extracted answer, in a temporary file, since they can be many and long."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(4_000_000)  # noqa: SIM115
+        self._offsets: dict[str, list[int]] = defaultdict(list)
+        weakref.finalize(self, self._file.close)
+
+    def add(self, benchmark: str, answers: list[str | None]) -> None:
+        try:
+            self._offsets[benchmark].append(self._file.seek(0, 2))
+            pickle.dump(answers, self._file)
+            self._file.flush()
+        except OSError as error:
+            raise PasskError(
+                f"cannot keep grades in {tempfile.gettempdir()}: {error.strerror}. "
+                "Free some space there, or set TMPDIR."
+            ) from None
+
+    def in_order(self, benchmark: str) -> Iterator[str | None]:
+        for offset in self._offsets[benchmark]:
+            self._file.seek(offset)
+            yield from pickle.load(self._file)
 
 
 class FileSamples:
@@ -55,9 +88,7 @@ class FileSamples:
         self._scan = Scan(source, opened.files, options)
         if not self._scan.benchmarks:
             raise PasskError(f"{source} holds no sample that can be scored.")
-        tasks = list(self._scan.benchmarks)
-        self._names = _our_names(tasks) if self._tool else {task: task for task in tasks}
-        self.benchmarks = {self._names[task]: x for task, x in self._scan.benchmarks.items()}
+        self.benchmarks = dict(self._scan.benchmarks)
         self.notices = [*opened.notices, *self._scan.notices]
         self.specs: dict[str, Grader] = {}
         """The grader of each benchmark that has no verdicts of its own."""
@@ -84,8 +115,6 @@ class FileSamples:
                 self._leave_out(name, error)
                 continue
             self.specs[name] = grader_of(grader, self._options)
-            for problem in benchmark.problems.values():
-                problem.key = problem.key.read_by(grader)
 
     def _leave_out(self, name: str, error: LeftOut) -> None:
         """With no benchmark left, that is a refusal."""
@@ -96,72 +125,104 @@ class FileSamples:
             raise self._unfit[0] from None
         self.notices.append(Notice("left_out", f"Left out: {error}"))
 
-    def _read(self, names: Collection[str]) -> Iterator[tuple[str, FileSample, int]]:
-        tasks = [task for task, name in self._names.items() if name in names]
-        for sample, row in self._scan.read_again(tasks):
-            yield self._names[sample.benchmark], sample, row
-
-    def _attempts(self, spots: Mapping[str, SpotCheck]) -> Iterator[tuple[int, Attempt]]:
-        """With its row, each sample that needs a grader."""
-        for name, sample, row in self._read(self.specs):
-            problem = self.benchmarks[name].problems[sample.id]
-            attempt = _attempt(name, problem, sample.response or "", sample.finish_reason)
-            if name in spots:
-                spots[name].see(sample, row, attempt)
-            yield row, attempt
-
     def attempts(self) -> Iterator[tuple[int, Attempt]]:
-        """Those that count, each with its place in its problem."""
-        for row, attempt in self._attempts({}):
-            if self._kept[attempt.benchmark][row]:
-                yield int(self.benchmarks[attempt.benchmark].places[row]), attempt
+        """Those that count, as the file has them, each with its place in its problem."""
+        for name, sample, row in self._scan.read_again(self.specs):
+            benchmark = self.benchmarks[name]
+            if self._kept[name][row]:
+                problem, response = benchmark.problems[sample.id], sample.response or ""
+                yield (
+                    int(benchmark.places[row]),
+                    _attempt(name, problem, response, sample.finish_reason),
+                )
 
     def grade(self) -> None:
-        """Also the rows that -n leaves out, which may show a fault of the others."""
+        chosen = {name: self._rows_to_grade(name) for name in self.benchmarks}
         if self.specs:
-            self._grade()
-        rows = [self._rows(name) for name in self.benchmarks]
-        self.notices += arrangement_notices(self._source, rows)
+            from passk_eval.grading.pool import GradingPool
 
-    def _grade(self) -> None:
-        graded = {name: self.benchmarks[name] for name in self.specs}
-        golds = [_attempt(k, x, "", None) for k, v in graded.items() for x in v.problems.values()]
-        total = sum(len(each.rows) for each in graded.values())
+            with GradingPool(self._options.workers) as pool:
+                self._grade(pool, chosen)
+            self._note_guessed_cut_offs()
+        rows = [self._rows(name, chosen[name]) for name in self.benchmarks]
+        self.notices += arrangement_notices(self._source, list(filter(None, rows)))
+
+    def check_reading(self, pool: "GradingPool") -> None:
+        """Instead of `grade`, for a caller that grades the samples itself."""
+        self._grade(pool, {name: spot.rows for name, spot in self._spot_checks().items()})
+
+    def _rows_to_grade(self, name: str) -> Flags:
+        """Those that -n leaves out may show a fault of the others. Where the scan has found no
+        sign of one, a few of them are enough."""
+        benchmark, kept = self.benchmarks[name], self._kept[name]
+        if benchmark.own_verdicts or kept.all():
+            return np.ones_like(kept)
+        n, hashes = benchmark.n, benchmark.rows["text_hash"]
+        if self._at_random:
+            is_suspect = bool(np.ptp(n))
+        else:
+            is_suspect = length_follows_order(n, benchmark.by_number(benchmark.rows["text_bytes"]))
+        has_parts = benchmark.arranged().starts.sum() > len(n)
+        if is_suspect or has_parts or len(np.unique(hashes)) < _MOSTLY_DISTINCT * len(hashes):
+            return np.ones_like(kept)
+        return kept | spot_rows(len(kept))
+
+    def _grade(self, pool: "GradingPool", chosen: Mapping[str, Flags]) -> None:
+        """As the samples stream by, with a bounded amount of text in flight."""
+        golds = defaultdict(list)
+        for name, spec in self.specs.items():
+            golds[spec] += [_attempt(name, x) for x in self.benchmarks[name].problems.values()]
+        for spec, attempts in golds.items():
+            pool.check_golds(spec, attempts)
         spots = self._spot_checks()
-        seen: dict[str, dict[int, Grade]] = {name: {} for name in spots}
-        batches = grade_stream(
-            self._attempts(spots), self.specs, golds, total=total, workers=self._options.workers
+        chosen = {name: rows for name, rows in chosen.items() if name in self.specs}
+        submitted = (
+            (name, [row for row, _ in batch], pool.submit(self.specs[name], [x for _, x in batch]))
+            for name, batch in _batches(self._attempts_to_grade(chosen, spots))
         )
-        for name, places, grades in batches:
-            rows = graded[name].rows
-            rows["outcome"][places] = [CODES[grade.outcome] for grade in grades]
-            marks = [
-                TRUNCATED * grade.truncated | UNBOXED * grade.unboxed | JUDGED * grade.judged
-                for grade in grades
-            ]
-            rows["marks"][places] |= np.array(marks, np.uint8)
-            self._answers.add(name, [grade.answer for grade in grades])
+        meter = Meter("grading", quiet_seconds=_QUIET_SECONDS)
+        done, total = 0, sum(int(rows.sum()) for rows in chosen.values())
+        waiting = deque(islice(submitted, _BATCHES_IN_FLIGHT - 1))
+        while waiting:
+            waiting.extend(islice(submitted, 1))
+            name, rows, future = waiting.popleft()
+            grades = future.result()
+            self.benchmarks[name].enter(rows, grades)
+            self._answers.add(name, [x.answer for x in compress(grades, self._kept[name][rows])])
             if name in spots:
-                pairs = zip(places, grades, strict=True)
-                seen[name] |= {row: grade for row, grade in pairs if row in spots[name].attempts}
+                spots[name].grades += compress(grades, spots[name].rows[rows])
+            done += len(grades)
+            meter.report(done, total - done)
+        meter.report(done, 0, final=True)
         for name, spot in spots.items():
-            self._check_reading(name, spot, seen[name])
-        guessing = [graded[name] for name, spec in self.specs.items() if spec.name != "python"]
-        unknown = sum(int((~each.marked(HAS_REASON)).sum()) for each in guessing)
+            self._check_reading(name, spot)
+
+    def _attempts_to_grade(
+        self, chosen: Mapping[str, Flags], spots: Mapping[str, SpotCheck]
+    ) -> Iterator[tuple[int, Attempt]]:
+        for name, sample, row in self._scan.read_again(chosen):
+            if not chosen[name][row]:
+                continue
+            problem = self.benchmarks[name].problems[sample.id]
+            response, reason = sample.response or "", sample.finish_reason
+            # Without it, a sample that was cut off in its reasoning would look like an answer.
+            if problem.opener and not self.specs[name].is_plugin and was_cut_off(response, reason):
+                response = problem.opener + response
+            attempt = _attempt(name, problem, response, reason)
+            if name in spots and spots[name].rows[row]:
+                spots[name].see(sample, attempt)
+            yield row, attempt
+
+    def _note_guessed_cut_offs(self) -> None:
+        graded = {name: self.benchmarks[name].marked(HAS_REASON) for name in self.specs}
+        unknown = sum(int((~x).sum()) for k, x in graded.items() if self.specs[k].name != "python")
         if unknown:
+            total = sum(map(len, graded.values()))
             share = "" if unknown == total else f" for {unknown:,} of its {total:,} samples"
             message = f"{self._source} gives no finish reason{share}, so cut-offs are guessed."
             if not self._tool:
                 message += " --finish-reason-column names one."
             self.notices.append(Notice("no_finish_reason", message))
-
-    def check_reading(self, pool: "GradingPool") -> None:
-        """Instead of `grade`, for a caller that grades the samples itself."""
-        spots = self._spot_checks()
-        deque(self._attempts(spots) if spots else (), maxlen=0)
-        for name, spot in spots.items():
-            grades = pool.grade(self.specs[name], list(spot.attempts.values()))
-            self._check_reading(name, spot, dict(zip(spot.attempts, grades, strict=True)))
 
     def _spot_checks(self) -> dict[str, SpotCheck]:
         """A grader that the user chose stands, whatever it finds."""
@@ -171,33 +232,36 @@ class FileSamples:
             if not self._options.grader_for(name) and not self._options.boxed_only
         }
 
-    def _check_reading(self, name: str, spot: SpotCheck, grades: Mapping[int, Grade]) -> None:
+    def _check_reading(self, name: str, spot: SpotCheck) -> None:
         grader = self.specs[name].name
         fault = None
         if not self._options.regrade:
-            fault = spot.disagreement(grades, from_tool=bool(self._tool))
+            fault = spot.disagreement(from_tool=bool(self._tool))
         if not fault and grader in ("math", "multiple-choice"):
-            fault = spot.misfit(grades, grader)
+            fault = spot.misfit(grader)
         if fault:
             where = self._source if name == UNNAMED_BENCHMARK else f"{name} in {self._source}"
             self._leave_out(name, LeftOut(f"{where}: {fault}"))
 
-    def _rows(self, name: str) -> Rows:
+    def _rows(self, name: str, graded: Flags) -> Rows | None:
+        """`None` where their arrangement cannot matter."""
         benchmark = self.benchmarks[name]
-        rows = _arranged(benchmark)
+        rows = benchmark.arranged()
         if self._kept[name].all():
             return rows
         if self._at_random:
-            return replace(rows, kept="random")
-        by_number = np.empty_like(rows.correct)
-        by_number[np.repeat(np.cumsum(rows.n) - rows.n, rows.n) + benchmark.places] = rows.correct
+            return replace(rows, kept="random") if graded.all() else None
+        by_number = benchmark.by_number(rows.correct)[benchmark.by_number(graded)]
+        if not graded.all():
+            n = sums(rows.n, graded)
+            rows = Rows(n, by_number, Arrangement().starts(n), Arrangement())
         return replace(rows, kept="first", by_number=by_number)
 
     def settings_to_store(self, name: str) -> dict[str, Any]:
         benchmark = self.benchmarks[name]
         # A tool numbers its samples as it asks for them.
         cut = not self._tool and not self._kept[name].all()
-        arrangement = replace(_arranged(benchmark).arrangement, cut_by_row=cut)
+        arrangement = replace(benchmark.arranged().arrangement, cut_by_row=cut)
         if arrangement == Arrangement():
             return benchmark.settings
         return benchmark.settings | {conditions.ARRANGEMENT: asdict(arrangement)}
@@ -277,8 +341,8 @@ class FileSamples:
         if not left:
             return
         outcomes, answers = benchmark.rows["outcome"], self._answers.in_order(name)
-        for _, sample, row in self._read([name]):
-            answer = next(answers, sample.answer or None)
+        for _, sample, row in self._scan.read_again([name]):
+            answer = next(answers, sample.answer or None) if kept[row] else None
             if sample.id not in wanted:
                 continue
             if kept[row]:
@@ -297,27 +361,6 @@ class FileSamples:
                 return
 
 
-def _arranged(benchmark: ScannedBenchmark) -> Rows:
-    n, starts = benchmark.n, benchmark.marked(OPENS_FILE)
-    in_files, stretches = starts.sum(), benchmark.marked(OPENS_STRETCH).sum()
-    # Within one file, files may have been concatenated, or a column may name each row's seed.
-    for bit in (OPENS_STRETCH, OPENS_SEED) if benchmark.seed_column else (OPENS_STRETCH,):
-        if starts.sum() == len(n) and _SHORTEST_PASS * benchmark.marked(bit).sum() <= n.sum():
-            starts = benchmark.marked(bit)
-    groups = usual_groups(n, starts)
-    # Files of uneven sizes may be one job's output, split by time.
-    if not groups and not (in_files > len(n) and _are_of_several_jobs(benchmark.files)):
-        starts = Arrangement().starts(n)
-    interleaved = bool(stretches > max(2 * in_files, n.sum() / 16))
-    return Rows(n, benchmark.correct, starts, Arrangement(groups, interleaved))
-
-
-def _are_of_several_jobs(files: Sequence[ResultFile]) -> bool:
-    names = {re.sub(r"\d", "", file.path.name) for file in files}
-    folders = {file.path.parent for file in files}
-    return len(folders) > 1 or len(names) > 1 or any(map(_NAMES_A_JOB.search, names))
-
-
 def _details(problems: Sequence[ScannedProblem], grader: Grader) -> tuple[dict[str, Any], ...]:
     """A plug-in is given every column, also those of one sample. What it names, it may read."""
     details = [problem.key.details for problem in problems]
@@ -328,15 +371,24 @@ def _details(problems: Sequence[ScannedProblem], grader: Grader) -> tuple[dict[s
     return tuple(map(conditions.brief, details))
 
 
-def _attempt(name: str, problem: ScannedProblem, response: str, reason: str | None) -> Attempt:
+def _attempt(
+    name: str, problem: ScannedProblem, response: str = "", reason: str | None = None
+) -> Attempt:
     key = problem.key
     return Attempt(response, key.gold, reason, problem.text, key.details, name, problem.id)
 
 
-def _our_names(tasks: Collection[str]) -> dict[str, str]:
-    """Built-ins get our names, so that sides from different tools pair, unless two would merge."""
-    wanted = [builtin_name(task) or task for task in tasks]
-    return {
-        task: name if wanted.count(name) == 1 else task
-        for task, name in zip(tasks, wanted, strict=True)
-    }
+def _batches(
+    attempts: Iterable[tuple[int, Attempt]],
+) -> Iterator[tuple[str, list[tuple[int, Attempt]]]]:
+    batches = defaultdict(list)
+    samples = characters = 0
+    for row, attempt in attempts:
+        batches[attempt.benchmark].append((row, attempt))
+        samples += 1
+        characters += len(attempt.response)
+        if samples >= _BATCH_SAMPLES or characters >= _BATCH_CHARACTERS:
+            yield from batches.items()
+            batches.clear()
+            samples = characters = 0
+    yield from batches.items()

@@ -6,14 +6,14 @@ import logging
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from passk_eval.errors import PasskError, name_some
 from passk_eval.evaluation import Evaluation
 from passk_eval.grading.catalog import sandbox_notices
+from passk_eval.grading.grader import Grader
 from passk_eval.models.checkpoint import is_checkpoint
 from passk_eval.options import Options, Source, expanded
 from passk_eval.readers.columns import column_flags
@@ -22,9 +22,6 @@ from passk_eval.readers.detect import Opened, open_files
 from passk_eval.readers.result_file import natural_order, table_suffix
 from passk_eval.tables.cells import spell_flag
 from passk_eval.tables.rows import file_table, kind_of, memory_table
-
-if TYPE_CHECKING:
-    from passk_eval.sources.file_samples import FileSamples
 
 log = logging.getLogger(__name__)
 
@@ -83,27 +80,20 @@ def load_files(
     opened = opened or open_source(source, source, options)
     if opened.files[0].format == COUNTS:
         return _load_counts(source, opened, options)
-    samples = _scan(source, opened, options, at_random=at_random)
+    # Counts need none of this, and a whole comparison of them takes under a second.
+    from passk_eval.sources.file_samples import FileSamples
+
+    samples = FileSamples(source, opened, options, at_random=at_random)
     samples.grade()
-    samples.notices += sandbox_notices(source, (x.identity() for x in samples.specs.values()))
+    graders = list(samples.specs.values())
     return Evaluation(
         label=source,
         benchmarks=tuple(map(samples.counts, samples.benchmarks)),
-        notices=tuple(samples.notices),
+        notices=(*samples.notices, *sandbox_notices(source, (x.identity() for x in graders))),
         samples=samples.graded_samples,
         identity=_identity(samples.digests()),
-        provenance=_provenance(opened) | {"verdicts": _whose_verdicts(opened, samples)},
+        provenance=_provenance(opened) | {"verdicts": _whose_verdicts(opened, graders)},
     )
-
-
-def open_responses(source: str, options: Options) -> "FileSamples":
-    """For grading anew: every sample from `attempts()`, and each benchmark's grader in `specs`."""
-    options = replace(options, regrade=True)
-    opened = open_source(source, source, options)
-    check_flags_used({source: opened}, options)
-    if opened.files[0].format == COUNTS:
-        raise PasskError(f"{source} holds counts, so there is nothing to grade. Use `score`.")
-    return _scan(source, opened, options, at_random=False)
 
 
 def tell_how_read(evaluations: Iterable[Evaluation], options: Options) -> None:
@@ -121,13 +111,6 @@ def tell_how_read(evaluations: Iterable[Evaluation], options: Options) -> None:
         alike[how].append(each.label)
     for how, labels in alike.items():
         log.info("%s: %s", labels[0] if len(labels) == 1 else name_some(labels), how)
-
-
-def _scan(source: str, opened: Opened, options: Options, *, at_random: bool) -> "FileSamples":
-    # Counts need none of this, and a whole comparison of them takes under a second.
-    from passk_eval.sources.file_samples import FileSamples
-
-    return FileSamples(source, opened, options, at_random=at_random)
 
 
 def _is_run(folder: Path) -> bool:
@@ -155,16 +138,16 @@ def _load_counts(source: str, opened: Opened, options: Options) -> Evaluation:
     )
 
 
-def _whose_verdicts(opened: Opened, samples: "FileSamples") -> str:
+def _whose_verdicts(opened: Opened, graders: Sequence[Grader]) -> str:
     parts = []
     columns = dict.fromkeys(f"`{file.verdicts}`" for file in opened.files if file.verdicts)
     if columns:
         parts.append(f"with its own verdicts ({name_some(columns)})")
-    graders = dict.fromkeys(spec.name for spec in samples.specs.values())
-    if graders:
-        noun = "graders" if len(graders) > 1 else "grader"
-        whose = "your" if next(iter(samples.specs.values())).is_plugin else "our"
-        parts.append(f"graded by {whose} {' and '.join(graders)} {noun}")
+    names = dict.fromkeys(grader.name for grader in graders)
+    if names:
+        noun = "graders" if len(names) > 1 else "grader"
+        whose = "your" if graders[0].is_plugin else "our"
+        parts.append(f"graded by {whose} {' and '.join(names)} {noun}")
     return ", and otherwise ".join(parts)
 
 

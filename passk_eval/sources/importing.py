@@ -4,21 +4,22 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from passk_eval.digest import digest
+from passk_eval.errors import PasskError
 from passk_eval.grading.grade import Attempt
 from passk_eval.grading.pool import GradingPool
 from passk_eval.options import Options
 from passk_eval.problems.benchmark import Problem
+from passk_eval.readers.counts import COUNTS
 from passk_eval.runs.ledger import ABSENT, Ledger
 from passk_eval.runs.manifest import Entry
 from passk_eval.runs.problems import StoredProblem
-from passk_eval.runs.regrading import attempt
 from passk_eval.runs.run import Run, RunWriter, find_run
 from passk_eval.runs.samples import PART_CHARACTERS, PART_SAMPLES, StoredSample
 from passk_eval.sources.file_samples import FileSamples
-from passk_eval.sources.files import open_responses
+from passk_eval.sources.files import check_flags_used, open_source
 
 Attempts = Iterable[tuple[int, Attempt]]
 
@@ -32,11 +33,8 @@ class Imported:
 def import_responses(source: str, options: Options, pool: GradingPool) -> Imported:
     """The run is found by content, so the same files again go on where an import stopped."""
     files = open_responses(source, options)
-    tables = {name: _problems(files, name, options.n) for name in files.specs}
-    for name, table in tables.items():
-        pool.check_golds(files.specs[name], [attempt(name, row.problem) for row in table])
     files.check_reading(pool)
-    tables = {name: tables[name] for name in files.specs}
+    tables = {name: _problems(files, name, options.n) for name in files.specs}
     identity = {"responses": _content_digest(files.attempts())}
     run = find_run(options.out, source, identity)
     with run.writing() as writer:
@@ -57,6 +55,16 @@ def import_responses(source: str, options: Options, pool: GradingPool) -> Import
     return Imported(run, new_samples)
 
 
+def open_responses(source: str, options: Options) -> FileSamples:
+    """For grading anew: every sample from `attempts()`, and each benchmark's grader in `specs`."""
+    options = replace(options, regrade=True)
+    opened = open_source(source, source, options)
+    check_flags_used({source: opened}, options)
+    if opened.files[0].format == COUNTS:
+        raise PasskError(f"{source} holds counts, so there is nothing to grade. Use `score`.")
+    return FileSamples(source, opened, options, at_random=False)
+
+
 def _problems(files: FileSamples, name: str, n: int | None) -> list[StoredProblem]:
     return [
         StoredProblem(
@@ -69,6 +77,7 @@ def _problems(files: FileSamples, name: str, n: int | None) -> list[StoredProble
                 tuple(json.loads(each.conversation or "[]")),
             ),
             key=digest(each.id)[:32],
+            prompt=each.opener,
             planned=n or each.n,
             rank=number,
         )

@@ -7,6 +7,7 @@ import json
 import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,12 @@ from passk_eval.errors import PasskError, name_some
 from passk_eval.evaluation import UNNAMED_BENCHMARK, Evaluation, Outline
 from passk_eval.options import Options, Source
 from passk_eval.problems.benchmark import Benchmark, Problem
-from passk_eval.problems.catalog import BUILTINS
+from passk_eval.problems.catalog import BUILTINS, builtin_name
 from passk_eval.problems.loading import load_benchmarks
 from passk_eval.problems.specs import parse_specs
 from passk_eval.readers.answer_keys import read_answer_key
 from passk_eval.readers.counts import COUNTS, named_rows
+from passk_eval.readers.result_file import FileSample, ResultFile
 from passk_eval.readers.scan import Joined
 from passk_eval.sources.files import open_source
 from passk_eval.tables.cells import as_id, plain_name
@@ -26,7 +28,7 @@ from passk_eval.tables.record import Values
 
 log = logging.getLogger(__name__)
 
-ProblemKey = tuple[str, str]
+ProblemName = tuple[str, str]
 """A benchmark and an id."""
 
 MOST_SLICES = 100
@@ -52,7 +54,7 @@ def sliced(
 
 def column_values(
     column: str, sources: Sequence[Source], outlines: Sequence[Outline], options: Options
-) -> list[dict[ProblemKey, str]]:
+) -> list[dict[ProblemName, str]]:
     """Each source's problems that have a value in this column."""
     found = [
         _values(column, outline, _own_rows(source, outline, options))
@@ -91,9 +93,9 @@ def check_benchmark_column(run: Evaluation, column: str) -> None:
 
 
 def _values(
-    column: str, outline: Outline, rows: Iterator[tuple[ProblemKey, Mapping[str, Any]]]
-) -> dict[ProblemKey, str]:
-    values: dict[ProblemKey, str] = {}
+    column: str, outline: Outline, rows: Iterator[tuple[ProblemName, Mapping[str, Any]]]
+) -> dict[ProblemName, str]:
+    values: dict[ProblemName, str] = {}
     for key, row in rows:
         value = cell(row, column)
         if value and values.setdefault(key, value) != value:
@@ -114,7 +116,7 @@ def cell(row: Mapping[str, Any], column: str) -> str:
 
 def _own_rows(
     source: Source, outline: Outline, options: Options
-) -> Iterator[tuple[ProblemKey, Mapping[str, Any]]]:
+) -> Iterator[tuple[ProblemName, Mapping[str, Any]]]:
     """A file has one for each sample."""
     if "run" in outline.provenance:
         yield from ((key, problem.details) for key, problem in stored_problems(outline).items())
@@ -123,23 +125,28 @@ def _own_rows(
     if files[0].format == COUNTS:
         yield from named_rows([file.table for file in files], options)
         return
+    for key, sample in _file_samples(files, outline):
+        yield key, {**sample.block.values(sample.row), **sample.extras}
+
+
+def _file_samples(
+    files: Sequence[ResultFile], outline: Outline
+) -> Iterator[tuple[ProblemName, FileSample]]:
+    """A tool's task may go by our name for it."""
+    held = {each.name for each in outline.benchmarks}
+    name_of = cache(lambda task: task if task in held else builtin_name(task) or task)
     for _, samples in Joined(files):
         for sample in samples:
-            yield (
-                (sample.benchmark, sample.id),
-                {**sample.block.values(sample.row), **sample.extras},
-            )
+            yield (name_of(sample.benchmark), sample.id), sample
 
 
-def stored_problems(outline: Outline) -> dict[ProblemKey, Problem]:
-    from passk_eval.runs.manifest import has_manifest, read_manifest
+def stored_problems(outline: Outline) -> dict[ProblemName, Problem]:
     from passk_eval.runs.problems import read_problems
-    from passk_eval.runs.run import Run
+    from passk_eval.runs.run import open_run
 
-    folder = Path(outline.provenance["run"])
-    if not has_manifest(folder):
+    run = open_run(Path(outline.provenance["run"]))
+    if run is None:
         return {}
-    run = Run(folder, read_manifest(folder))
     # A problem that was edited has several rows, and the planned one comes last.
     return {
         (name, row.problem.id): row.problem
@@ -160,7 +167,7 @@ def _named_benchmarks(outlines: Sequence[Outline], options: Options) -> list[Ben
     return load_benchmarks(specs, replace(options, grader=(), limit=None), needs_gold=False)
 
 
-def _matched(rows: Sequence[tuple[ProblemKey, Any]], outline: Outline) -> Iterator[Any]:
+def _matched(rows: Sequence[tuple[ProblemName, Any]], outline: Outline) -> Iterator[Any]:
     """Under the source's own names: a file may name no benchmark."""
     unnamed = [each.name for each in outline.benchmarks] == [UNNAMED_BENCHMARK]
     for (name, id), row in rows:
@@ -168,8 +175,8 @@ def _matched(rows: Sequence[tuple[ProblemKey, Any]], outline: Outline) -> Iterat
 
 
 def whole_problems(
-    evaluation: Evaluation, keys: Collection[ProblemKey], options: Options
-) -> dict[ProblemKey, Problem]:
+    evaluation: Evaluation, keys: Collection[ProblemName], options: Options
+) -> dict[ProblemName, Problem]:
     """Those of these problems whose text is known."""
     if "run" in evaluation.provenance:
         problems = stored_problems(evaluation)
@@ -185,8 +192,8 @@ def whole_problems(
 
 
 def _file_problems(
-    evaluation: Evaluation, keys: Collection[ProblemKey], options: Options
-) -> dict[ProblemKey, Problem]:
+    evaluation: Evaluation, keys: Collection[ProblemName], options: Options
+) -> dict[ProblemName, Problem]:
     problems, keys = {}, set(keys)
     files = open_source(evaluation.label, evaluation.label, options).files
     if files[0].format == COUNTS:
@@ -194,17 +201,15 @@ def _file_problems(
             for id, text, gold in zip(each.ids, each.texts or (), each.golds or (), strict=False):
                 problems[each.name, id] = Problem(id, text, gold)
         return problems
-    for _, samples in Joined(files):
-        for sample in samples:
-            key = sample.benchmark, sample.id
-            if key in keys and key not in problems:
-                answer = read_answer_key(sample, options)
-                if answer.gold or answer.grader != "math":
-                    problems[key] = Problem(sample.id, sample.problem, answer.gold, answer.details)
+    for key, sample in _file_samples(files, evaluation):
+        if key in keys and key not in problems:
+            answer = read_answer_key(sample, options)
+            if answer.gold or answer.grader != "math":
+                problems[key] = Problem(sample.id, sample.problem, answer.gold, answer.details)
     return problems
 
 
-def forgotten_lines(problems: Mapping[ProblemKey, Problem]) -> str:
+def forgotten_lines(problems: Mapping[ProblemName, Problem]) -> str:
     """JSON Lines for -b. Under a new name they get new samples: the stored ones chose them."""
     lines = []
     for (benchmark, id), problem in problems.items():

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from passk_eval.markers import left_open
 from passk_eval.tables.cells import as_id, as_text
 from passk_eval.tables.paths import items_of, structured
 from passk_eval.tables.record import dig
@@ -167,6 +168,16 @@ def conversation(prompt: Any) -> Turns | None:
     while messages and messages[-1]["role"] == "assistant":
         messages.pop()
     return messages or None
+
+
+def opened_reasoning(prompt: Any) -> str:
+    """The marker with which a text, or a conversation's last turn, begins the reasoning."""
+    turns = structured(prompt)
+    if type(turns) is not list:
+        return left_open(as_text(prompt))
+    if turns and dig(turns[-1], "role") == "assistant":
+        return left_open(assistant_text(turns[-1]))
+    return ""
 
 
 def _turns(prompt: str) -> Turns:

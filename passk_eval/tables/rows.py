@@ -55,18 +55,14 @@ class Table:
     """Rows that can be read many times."""
 
     path: Path
-    read: Callable[[Collection[str], list[Notice]], Iterator[Block]]
+    blocks: Callable[[], Iterator[Block]]
     in_memory: bool = False
     """Then `path` is only its name."""
     notices: list[Notice] = field(default_factory=list)
     """Complete once the rows have been read to their end."""
 
-    def blocks(self, *, unwanted: Collection[str] = ()) -> Iterator[Block]:
-        """`unwanted` columns may be left out where that saves time."""
-        return self.read(unwanted, self.notices)
-
-    def rows(self, *, unwanted: Collection[str] = ()) -> Iterator[Row]:
-        return (row for block in self.blocks(unwanted=unwanted) for row in block.rows())
+    def rows(self) -> Iterator[Row]:
+        return (row for block in self.blocks() for row in block.rows())
 
     def head(self) -> list[Row]:
         """The first rows, as far as they can be read."""
@@ -79,7 +75,7 @@ class Table:
         return rows
 
     def unnested(self, flags: ColumnFlags) -> "Table":
-        return replace(self, read=lambda *given: unnest(self.read(*given), str(self.path), flags))
+        return replace(self, blocks=lambda: unnest(self.blocks(), str(self.path), flags))
 
     def note(self, code: str, message: str) -> None:
         notice = Notice(code, message)
@@ -87,9 +83,13 @@ class Table:
             self.notices.append(notice)
 
 
-def file_table(path: Path) -> Table:
-    """Streams JSON Lines, JSON, CSV, TSV, Parquet or Excel. Cells keep their spelling."""
-    return Table(path, partial(_read_blocks, path))
+def file_table(path: Path, unwanted: Collection[str] = ()) -> Table:
+    """Streams JSON Lines, JSON, CSV, TSV, Parquet or Excel. Cells keep their spelling.
+
+    `unwanted` columns may be left out where that saves time.
+    """
+    notices: list[Notice] = []
+    return Table(path, partial(_read_blocks, path, unwanted, notices), notices=notices)
 
 
 def read_rows(path: Path) -> Iterator[Row]:
@@ -139,7 +139,7 @@ def memory_table(source: Any, label: str) -> Table:
     """Rows are numbered from 0, as Python does."""
     kind, spell = kind_of(source), numbered(label, "row")
 
-    def read(*_: Any) -> Iterator[Block]:
+    def read() -> Iterator[Block]:
         for start in range(0, len(source), _ROWS_AT_ONCE):
             end = min(start + _ROWS_AT_ONCE, len(source))
             places = range(start, end)

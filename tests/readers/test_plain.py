@@ -11,8 +11,8 @@ from passk_eval.evaluation import Drawing, StopRule
 from passk_eval.grading.pool import GradingPool
 from passk_eval.options import Options
 from passk_eval.readers import scanned
-from passk_eval.sources import file_grading
-from passk_eval.sources.files import open_responses
+from passk_eval.sources import file_samples
+from passk_eval.sources.importing import open_responses
 from passk_eval.tables import limits
 
 RULE = "id,n,c,stop_after,planned_n,min_samples\n"
@@ -232,8 +232,8 @@ def test_identity_ignores_order_and_format_but_not_text(write, load):
 
 
 def test_reading_waits_for_the_grader(write, load, monkeypatch):
-    monkeypatch.setattr(file_grading, "_BATCH_SAMPLES", 2)
-    submit, add, in_flight = GradingPool.submit, file_grading.Answers.add, [0]
+    monkeypatch.setattr(file_samples, "_BATCH_SAMPLES", 2)
+    submit, add, in_flight = GradingPool.submit, file_samples.Answers.add, [0]
 
     def counted(function, change):
         return lambda *arguments: (in_flight.append(in_flight[-1] + change), function(*arguments))[
@@ -241,9 +241,9 @@ def test_reading_waits_for_the_grader(write, load, monkeypatch):
         ]
 
     monkeypatch.setattr(GradingPool, "submit", counted(submit, 1))
-    monkeypatch.setattr(file_grading.Answers, "add", counted(add, -1))
+    monkeypatch.setattr(file_samples.Answers, "add", counted(add, -1))
     evaluation = load(write("a.jsonl", [response(i % 3, i) for i in range(200)]))
-    assert max(in_flight) == file_grading._BATCHES_IN_FLIGHT
+    assert max(in_flight) == file_samples._BATCHES_IN_FLIGHT
     assert [s.answer for s in evaluation.samples("all", None, False)] == list(map(str, range(200)))
 
 
@@ -269,3 +269,27 @@ def test_exported_counts_keep_what_a_retest_needs(write, load, cli):
     for column, cell in (("health", {"blank": 3}), ("drawing", {"random": "maybe"})):
         with pytest.raises(PasskError, match=f"`{column}` is not as"):
             load(write("b.jsonl", [exported[0] | {column: cell}]))
+
+
+@pytest.mark.parametrize("short_first", [False, True])
+def test_n_grades_the_other_rows_only_if_their_order_is_suspect(
+    write, load, monkeypatch, short_first
+):
+    graded, submit = [], GradingPool.submit
+
+    def counted(pool, grader, attempts):
+        graded.extend(attempts)
+        return submit(pool, grader, attempts)
+
+    def row(id, place):
+        work = "Then. " * (place if short_first else place * 37 % 11)
+        is_right = place < 100 if short_first else place % 2
+        text = f"Try {place}. {work}So \\boxed{{{25 if is_right else 3}}}."
+        return {"id": id, "response": text, "gold": 25, "finish_reason": "stop"}
+
+    monkeypatch.setattr(GradingPool, "submit", counted)
+    evaluation = load(write("a.jsonl", [row(i, j) for i in range(8) for j in range(200)]), n=4)
+    assert codes(evaluation) == (["biased_order"] if short_first else [])
+    assert len(graded) == 1600 if short_first else len(graded) < 600
+    answers = [each.answer for each in evaluation.samples("all", ["7"], False)]
+    assert answers == (["25"] * 4 if short_first else ["3", "25"] * 2)

@@ -90,3 +90,42 @@ def test_generation_settings_become_conditions(write, load):
         "request_fields": {"repetition_penalty": 1.5},
     }.items()  # fmt: skip
     assert "top_p" not in conditions
+
+
+OPENED = "<|im_start|>user\n2+2?<|im_end|>\n<|im_start|>assistant\n<think>\n"
+CUT_OFF, FINISHED = "Perhaps \\boxed{4}. Let me check that by adding", "Yes.</think>\\boxed{4}"
+
+
+def two_samples(**prompt):
+    return [{"id": 1, "gold": 4, **prompt, "response": text} for text in (CUT_OFF, FINISHED)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "right"),
+    [
+        (two_samples(prompt=OPENED), 1),
+        (two_samples(prompt="2+2? <think>"), 1),
+        (two_samples(question=OPENED), 1),
+        (two_samples(messages=[USER], rendered_prompt=OPENED), 1),
+        (two_samples(prompt=[USER, {"role": "assistant", "content": "<think>\n"}]), 1),
+        ([lm_eval(OPENED) | {"resps": [[CUT_OFF, FINISHED]]}], 1),
+        (two_samples(prompt=OPENED, finish_reason="length"), 1),
+        (two_samples(prompt=OPENED, finish_reason="stop"), 2),
+        (two_samples(), 2),
+        (two_samples(prompt=f"{OPENED}\n</think>\n\n"), 2),
+        (two_samples(prompt=[{"role": "user", "content": "2+2? Begin with <think>"}]), 2),
+        (two_samples(problem="2+2?", system_prompt="Begin with <think>"), 2),
+    ],
+)
+def test_a_box_in_reasoning_that_the_prompt_opened_is_no_answer(write, load, rows, right):
+    samples = list(load(write("a.jsonl", rows)).samples("all", None, True))
+    first = "unanswered" if right == 1 else "correct"
+    assert [(x.outcome, x.response) for x in samples] == [(first, CUT_OFF), ("correct", FINISHED)]
+
+
+def test_nor_is_it_once_the_file_is_stored_as_a_run(write, cli):
+    write("a.jsonl", two_samples(prompt=OPENED))
+    assert cli("grade", "a.jsonl", "--out", "runs").code == 0
+    for flags in ([], ["--regrade"]):
+        (row,) = cli("score", "runs", "-k", 1, "--format", "json", *flags).json["rows"]
+        assert row["estimate"] == 0.5

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from passk_eval.errors import PasskError
-from passk_eval.sources.file_samples import _our_names
+from passk_eval.readers.scan import _our_names
 from passk_eval.tables.messages import bare_problem
 
 TIME = "2025-05-02T21-28-09.714048"
@@ -407,3 +407,13 @@ def test_two_tasks_never_merge_under_a_built_in_s_name():
 )
 def test_bare_problem(prompt):
     assert bare_problem(prompt) == "What is x?"
+
+
+def test_a_task_under_our_name_is_still_split_by_its_own_columns(write, cli):
+    rows = [
+        {"input": f"{i}+0?", "output": "1", "gts": i, "score": i % 2, "kind": f"k{i % 2}"}
+        | {"data_source": "HuggingFaceH4/MATH-500"}
+        for i in range(4)
+    ]
+    scored = cli("score", write("a.jsonl", rows), "-k", 1, "--by", "kind", "--format", "json")
+    assert [row["estimate"] for row in scored.json["rows"]] == [0.5, 0, 1]

@@ -50,7 +50,9 @@ def open_log(table: Table, options: Options) -> ResultFile:
             f"{path} is an Inspect log without a finished sample. "
             "Run the eval again, without --no-log-samples."
         )
-    verdict = None if options.regrade else _choose_verdict(path, header, samples, options)
+    if not _verdicts(first) and dig(header, "results", "scores"):
+        first = next(filter(_verdicts, samples()), first)
+    verdict = None if options.regrade else _choose_verdict(path, first, options)
     task = as_text(dig(header, "eval", "task")).rpartition("/")[2] or UNNAMED_BENCHMARK
     layout = Layout(
         id=["id"],
@@ -122,10 +124,7 @@ def _named_score(options: Options) -> str:
     return (options.correct_column or "").removeprefix("scores.").replace(".value", "")
 
 
-def _choose_verdict(path: Path, header: Any, samples: Samples, options: Options) -> str | None:
-    first = next(sample for sample in samples() if not dig(sample, "error"))
-    if not _verdicts(first) and dig(header, "results", "scores"):
-        first = next(filter(_verdicts, samples()), None)
+def _choose_verdict(path: Path, first: Any, options: Options) -> str | None:
     names = list(_verdicts(first))
     chosen = _named_score(options)
     if chosen in names:

@@ -17,13 +17,13 @@ from passk_eval.readers.result_file import (
     sampling_settings,
 )
 from passk_eval.tables.cells import as_text
-from passk_eval.tables.encoding import say_once
+from passk_eval.tables.encoding import PARQUET, first_bytes, say_once
 from passk_eval.tables.messages import bare_problem
 from passk_eval.tables.paths import structured
 from passk_eval.tables.record import Fields, Row, blocks_of, dig, dig_fields
-from passk_eval.tables.rows import Table
+from passk_eval.tables.rows import Table, file_table
 
-BULKY_COLUMNS = (
+_BULKY_COLUMNS = (
     "cont_tokens", "input_tokens", "pred_logits", "prediction_logits", "doc.fewshot_samples",
     "doc.images", "model_response.input_tokens", "model_response.output_tokens",
     "model_response.logits", "model_response.logprobs", "model_response.text_post_processed",
@@ -36,8 +36,13 @@ def is_lighteval(row: Row) -> bool:
     return {"doc", "model_response"} <= names or {"example", "predictions"} <= names
 
 
+def without_bulk(table: Table) -> Table:
+    is_parquet = not table.in_memory and first_bytes(table.path).startswith(PARQUET)
+    return file_table(table.path, _BULKY_COLUMNS) if is_parquet else table
+
+
 def open_lighteval(table: Table, first: Row, options: Options) -> ResultFile:
-    path = table.path
+    path, table = table.path, without_bulk(table)
     name = _NAME.match(path.name)
     task = _task(as_text(dig(first.values, "doc", "task_name")) or (name[1] if name else ""))
     has_ids = bool(as_text(dig(first.values, "doc", "id")))
@@ -88,7 +93,7 @@ def _request(row: Fields) -> tuple[str, LoggedRequest]:
 def _largest_requests(table: Table) -> dict[str, LoggedRequest]:
     """A task with several metrics logs a problem once for each: say greedily, and 32 times."""
     largest: dict[str, LoggedRequest] = {}
-    for row in table.rows(unwanted=BULKY_COLUMNS):
+    for row in table.rows():
         problem, request = _request(row.values)
         if problem not in largest or request[0] > largest[problem][0]:
             largest[problem] = request
@@ -97,7 +102,7 @@ def _largest_requests(table: Table) -> dict[str, LoggedRequest]:
 
 def _sampled_rows(table: Table, largest: Mapping[str, LoggedRequest]) -> Iterator[Row]:
     name = table.path.name
-    for row in table.rows(unwanted=BULKY_COLUMNS):
+    for row in table.rows():
         problem, request = _request(row.values)
         if request == largest.get(problem):
             yield row
