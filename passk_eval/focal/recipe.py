@@ -8,6 +8,7 @@ from typing import Any
 from passk_eval.errors import PasskError
 from passk_eval.grading.grade import Attempt
 from passk_eval.grading.grader import Grader
+from passk_eval.markers import left_open
 from passk_eval.models.engine import Model, Task
 from passk_eval.problems.benchmark import Benchmark, Problem, Protocol
 from passk_eval.problems.prompts import build_prompt
@@ -75,6 +76,9 @@ class Exercise:
     grader: Grader
 
     def attempt(self, response: str = "", finish_reason: str | None = None) -> Attempt:
+        if finish_reason == "length" and not self.grader.is_plugin:
+            # Without it, a response that was cut off in its reasoning would look like an answer.
+            response = left_open(str(self.task.prompt)) + response
         return Attempt(
             response=response,
             gold=self.problem.gold,

@@ -3,8 +3,13 @@ import shutil
 
 import pytest
 
+from passk_eval.api.rewards import SHARED_POOL
+from passk_eval.focal.recipe import Exercise
+from passk_eval.grading.catalog import find_grader
+from passk_eval.models.engine import Task
 from passk_eval.models.local_model import LocalModel
 from passk_eval.options import Options
+from passk_eval.problems.benchmark import Problem
 
 ASKING = "--max-tokens 2 --stop ? --stop 0"
 QUICK = f"{ASKING} --prompts 4 --updates 2 --micro-batch 16 --learning-rate 0.02"
@@ -216,3 +221,20 @@ def test_bad_settings_are_refused_and_leave_nothing(train, tmp_path, flags, mess
     assert result.code == 2
     assert message in result.err
     assert not list(tmp_path.glob("out.ckpt*"))
+
+
+@pytest.mark.parametrize(
+    ("prompt", "response", "finish_reason", "reward"),
+    [
+        ("2+2? <think>\n", r"Perhaps \boxed{4}. But wait", "length", 0),
+        ("2+2? <think>\n", r"Sure.</think> \boxed{4}. To check", "length", 1),
+        ("2+2?", r"Perhaps \boxed{4}. But wait", "length", 1),
+    ],
+)
+def test_a_box_in_reasoning_that_the_prompt_opened_counts_only_once_it_is_closed(
+    prompt, response, finish_reason, reward
+):
+    task = Task(number=0, name="", prompt=prompt, token_ids=[], max_tokens=9, stop=(), first_seed=0)
+    exercise = Exercise("sums", Problem(id="a", text="2+2?", gold="4"), task, find_grader("math"))
+    attempt = exercise.attempt(response, finish_reason)
+    assert SHARED_POOL.rewards([(exercise.grader, attempt)]) == [reward]
