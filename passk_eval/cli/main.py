@@ -12,10 +12,10 @@ from typing import Any
 import typer
 
 from passk_eval.cli import compare, config, console, focal, gate, help, runs, score, training
-from passk_eval.cli.options import Command
+from passk_eval.cli.options import GENERATION, Command
 from passk_eval.cli.output_files import named_files
 from passk_eval.errors import PasskError
-from passk_eval.options import Options, given_twice
+from passk_eval.options import given_twice
 from passk_eval.version import VERSION
 
 COMMANDS: dict[str, Command | typer.Typer] = {
@@ -35,9 +35,7 @@ COMMANDS: dict[str, Command | typer.Typer] = {
     "benchmarks": runs.benchmarks,
     "focal": focal.command,
 }
-# A setting's second value may be meant for the other side. Of other flags, it is an override.
-_OVERRIDABLE = {"n", "limit", "out", "workers", "concurrency", "request_timeout", "retry_for"}
-_ONLY_ONCE = vars(Options()).keys() - _OVERRIDABLE
+_OF_ONE_SIDE = {each.name for each in GENERATION} - {"split", "subset"}
 ERROR = 2
 _TYPER_INTERRUPTED = 130
 _INTERRUPTED = "interrupted. Finished samples are stored, and the same command goes on from there."
@@ -150,13 +148,11 @@ def _leave_no_result(message: str, arguments: Sequence[str]) -> None:
 
 
 def _refuse_repeats(command: Any, arguments: Sequence[str]) -> None:
-    """Where there are two sides, the parser would give both the last of two values, in silence."""
+    """The parser would take the last of two values, in silence."""
     while arguments and arguments[0] in getattr(command, "commands", {}):
         command, arguments = command.commands[arguments[0]], arguments[1:]
-    if not any(each.name == "for_base" for each in command.params):
-        return
-    settings = [each for each in command.params if each.name in _ONLY_ONCE]
-    single = [each for each in settings if not (each.multiple or each.is_flag)]
+    options = [each for each in command.params if each.param_type_name == "option"]
+    single = [each for each in options if not each.multiple]
     context = typer.Context(
         command, resilient_parsing=True, ignore_unknown_options=True, help_option_names=help.FLAGS
     )
@@ -168,7 +164,19 @@ def _refuse_repeats(command: Any, arguments: Sequence[str]) -> None:
     values, _, _ = parser.parse_args(list(arguments))
     for option in single:
         if len(set(values.get(option.name, ()))) > 1:
-            raise given_twice(min(option.opts, key=len))
+            raise _repeated(option, {each.name for each in options})
+
+
+def _repeated(option: Any, offered: set[str]) -> PasskError:
+    flag = min(option.opts, key=len)
+    if option.is_flag:
+        return PasskError(f"{flag} and {option.secondary_opts[0]} are both given. Keep one.")
+    if "for_base" in offered and option.name in _OF_ONE_SIDE:
+        return given_twice(flag)
+    remedy = "Keep one."
+    if option.name == "k" and "no_worse" in offered:
+        remedy = "Keep the k that must gain, and guard the other with --no-worse K:POINTS."
+    return PasskError(f"{flag} is given twice, and only one value would count. {remedy}")
 
 
 def _describe(error: Exception) -> str:

@@ -5,7 +5,6 @@ from dataclasses import fields, replace
 
 from passk_eval.analysis.changes import WhatIf, without_lone_samples
 from passk_eval.analysis.comparison import Comparison
-from passk_eval.analysis.lengths import mean_tokens
 from passk_eval.evaluation import BenchmarkCounts
 from passk_eval.report import figures
 from passk_eval.report.changes import change_columns, listing
@@ -29,7 +28,7 @@ def health_section(comparison: Comparison) -> Section:
     pairs = [_counts_of(comparison, row.benchmark) for row in rows]
     unreadable = [[share(side, "unreadable") for side in both] for both in pairs]
     columns += _share_column("unreadable", unreadable)
-    lengths = [[mean_tokens(side) if side else None for side in both] for both in pairs]
+    lengths = [[share(side, "tokens") if side else None for side in both] for both in pairs]
     if all(map(all, lengths)):
         cells = [" -> ".join(f"{mean:,.0f}" for mean in both) for both in lengths]
         columns.append(Column("tokens", cells))
