@@ -5,7 +5,7 @@ from pathlib import Path
 from benchmarks.focal_experiment import design
 from passk_eval.focal.curves import read_curve
 from passk_eval.focal.plots import draw_curve, saved_figure
-from passk_eval.report.plots import style
+from passk_eval.report import plot_style as style
 
 
 def draw_rewards(path: Path) -> None:

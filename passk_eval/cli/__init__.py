@@ -1,1 +1,1 @@
-"""The command line, one thin file per command."""
+"""The command line, which only reads flags and calls `api`."""

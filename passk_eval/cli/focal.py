@@ -1,23 +1,22 @@
 """`passk-eval focal`: F-GRPO's training, curves and theory."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from passk_eval.cli.options import ANY_SOURCE, parse_pairs, with_options
-from passk_eval.cli.statistics import split_commas, whole_numbers
+from passk_eval.cli.options import ANY_SOURCE, PLOT, flag, formats, only, parse_pairs, with_flags
+from passk_eval.cli.statistics import numbers, whole_numbers
 from passk_eval.errors import PasskError
 from passk_eval.notices import Notice
 from passk_eval.options import Options
 from passk_eval.report.text import printable
 
-PLOT = typer.Option("--plot", metavar="FILE", help="Draw it, as .png, .svg or .pdf.")
-FocalPlot = Annotated[Path | None, PLOT]
-FocalFormat = Annotated[
-    Literal["table", "json", "markdown"],
-    typer.Option(metavar="NAME", help="table, json or markdown."),
-]
+if TYPE_CHECKING:
+    from passk_eval.report.output import Output
+
+_FORMATS = formats("table", "json", "markdown")
 _SHARED = {
     "benchmarks", "limit", "split", "subset",
     "id_column", "benchmark_column", "problem_column", "gold_column",
@@ -43,48 +42,36 @@ def _focal() -> None:
     """
 
 
-def _numbers(flag: str, values: list[str] | None) -> list[float]:
-    """From `--gamma 0,1` or `--gamma 0 --gamma 1`."""
-    try:
-        return list(dict.fromkeys(map(float, split_commas(values or []))))
-    except ValueError:
-        raise PasskError(
-            f"{flag} takes numbers, as in {flag} 0.1,0.5; got {' '.join(values or [])!r}."
-        ) from None
-
-
-def _flag(metavar: str | None, text: str, *spellings: str) -> Any:
-    return typer.Option(*spellings, metavar=metavar, help=text, rich_help_panel="Training")
+_training = partial(flag, panel="Training")
 
 
 @command.command()
-@with_options([flag for flag in ANY_SOURCE if flag.name in _SHARED])
+@with_flags(
+    _training("--method", "NAME", "grpo, dapo or cispo.", Literal["grpo", "dapo", "cispo"], "grpo"),
+    _training("--gamma", "G", "The focal exponent; 0 is the plain method.", float, 0.5),
+    _training("--steps", "N", "Rollouts to learn from.", int, 100),
+    _training("--prompts", "N", "Problems in a rollout.", int, 32),
+    _training("--group-size", "N", "Responses to each problem.", int, 8),
+    _training("--updates", "N", "Updates per rollout; with 1, nothing is clipped.", int, 4),
+    _training("--micro-batch", "N", "Responses in one forward pass. Default: up to 8.", int | None),
+    _training("--learning-rate", "RATE", "AdamW's, held constant.", float, 1e-6),
+    _training("--seed", "N", "Of the problems' order and the sampling.", int, 0),
+    _training("--save-every", "N", "Steps between states to resume from; 0: none.", int, 50),
+    _training("--keep-checkpoints", None, "Keep each saved step's weights.", bool, False),
+    _training(
+        "--trl-option",
+        "KEY=VALUE",
+        "Any other field of TRL's GRPOConfig. Repeatable.",
+        name="trl_options",
+    ),
+    _training("--overwrite", None, "Replace a finished run.", bool, False),
+    only(ANY_SOURCE, *_SHARED),
+)
 def train(
     base: Annotated[str, typer.Argument(metavar="BASE", help="The checkpoint to start from.")],
-    output: Annotated[Path, typer.Argument(metavar="OUTPUT", help="The folder to write.")],
+    folder: Annotated[Path, typer.Argument(metavar="OUTPUT", help="The folder to write.")],
     options: Options,
-    method: Annotated[
-        Literal["grpo", "dapo", "cispo"], _flag("NAME", "grpo, dapo or cispo.")
-    ] = "grpo",
-    gamma: Annotated[float, _flag("G", "The focal exponent; 0 is the plain method.")] = 0.5,
-    steps: Annotated[int, _flag("N", "Rollouts to learn from.")] = 100,
-    prompts: Annotated[int, _flag("N", "Problems in a rollout.")] = 32,
-    group_size: Annotated[int, _flag("N", "Responses to each problem.")] = 8,
-    updates: Annotated[int, _flag("N", "Updates per rollout; with 1, nothing is clipped.")] = 4,
-    micro_batch: Annotated[
-        int | None, _flag("N", "Responses in one forward pass. Default: up to 8.")
-    ] = None,
-    learning_rate: Annotated[float, _flag("RATE", "AdamW's, held constant.")] = 1e-6,
-    seed: Annotated[int, _flag("N", "Of the problems' order and the sampling.")] = 0,
-    save_every: Annotated[int, _flag("N", "Steps between states to resume from; 0: none.")] = 50,
-    keep_checkpoints: Annotated[
-        bool, _flag(None, "Keep each saved step's weights.", "--keep-checkpoints")
-    ] = False,
-    trl_options: Annotated[
-        list[str] | None,
-        _flag("KEY=VALUE", "Any other field of TRL's GRPOConfig. Repeatable.", "--trl-option"),
-    ] = None,
-    overwrite: Annotated[bool, _flag(None, "Replace a finished run.", "--overwrite")] = False,
+    **settings: Any,
 ) -> None:
     """Train a checkpoint with GRPO, DAPO or CISPO and the focal weight.
 
@@ -97,25 +84,19 @@ def train(
     from passk_eval.focal import training
     from passk_eval.focal.recipe import Recipe
 
-    recipe = Recipe(
-        method=method,
-        gamma=gamma,
-        steps=steps,
-        prompts=prompts,
-        group_size=group_size,
-        updates=updates,
-        micro_batch=micro_batch,
-        learning_rate=learning_rate,
-        seed=seed,
-        save_every=save_every,
-        keep_checkpoints=keep_checkpoints,
-        trl_options=parse_pairs(trl_options or ()),
-    )
-    if training.train(base, output, recipe, options, overwrite=overwrite):
-        print(printable(f"Wrote {output}. Next: passk-eval compare {base} {output} -b HELD_OUT"))
+    overwrite = settings.pop("overwrite")
+    settings["trl_options"] = parse_pairs(settings["trl_options"] or ())
+    if training.train(base, folder, Recipe(**settings), options, overwrite=overwrite):
+        print(printable(f"Wrote {folder}. Next: passk-eval compare {base} {folder} -b HELD_OUT"))
 
 
 @command.command()
+@with_flags(
+    flag("--smoothing", "W", "The weight of the past in the moving average.", float, 0.9),
+    flag("--step-column", "NAME", "The column of steps.", str | None),
+    flag("--reward-column", "NAME", "The column of rewards.", str | None),
+    _FORMATS,
+)
 def curves(
     runs: Annotated[
         list[str],
@@ -125,17 +106,12 @@ def curves(
         ),
     ],
     *,
-    plot: Annotated[Path, PLOT] = Path("curves.png"),
-    smoothing: Annotated[
-        float, typer.Option(metavar="W", help="The weight of the past in the moving average.")
-    ] = 0.9,
-    step_column: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The column of steps.")
-    ] = None,
-    reward_column: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The column of rewards.")
-    ] = None,
-    format: FocalFormat = "table",
+    # It has a default, so an earlier file of that name is not removed beforehand.
+    plot: Annotated[
+        Path, typer.Option(metavar="FILE", help="Draw it, as .png, .svg or .pdf.")
+    ] = Path("curves.png"),
+    output: "Output",
+    **settings: Any,
 ) -> None:
     """Draw each run's reward per step, with its moving average in bold.
 
@@ -143,24 +119,34 @@ def curves(
 
     Example: passk-eval focal curves fgrpo.ckpt --format json
     """
-    from passk_eval.focal.curves import read_curve
-    from passk_eval.focal.documents import curves_document
-    from passk_eval.report.output import write_result
+    from passk_eval.focal.curves import curves_document, read_curve
     from passk_eval.report.saving import check_file
 
-    read = [
-        read_curve(run, smoothing, step_column=step_column, reward_column=reward_column)
-        for run in dict.fromkeys(runs)
-    ]
+    read = [read_curve(run, **settings) for run in dict.fromkeys(runs)]
     check_file("--plot", plot)
     from passk_eval.focal.plots import plot_curves
 
     plot_curves(read, plot)
-    write_result(format, {"runs": read}, document=curves_document(read), rows=read, warnings=())
+    output.print({"runs": read}, curves_document(read))
 
 
 @command.command("tail-miss")
-@with_options(ANY_SOURCE)
+@with_flags(
+    flag(
+        "--success-rate", "P,P", "As fractions. Default with no source: 0.1,0.5,0.9.", parse=numbers
+    ),
+    flag(
+        "--rare-share",
+        "P",
+        f"The rare solutions' fraction of the correct samples. Default: {_RARE_SHARE}.",
+        float | None,
+    ),
+    flag("--rare-mass", "P", "Or their fraction of all samples.", float | None),
+    flag("--group-size", "N,N", "The table's rows. Default: powers of two.", parse=whole_numbers),
+    PLOT,
+    _FORMATS,
+    ANY_SOURCE,
+)
 def tail_miss(
     sources: Annotated[
         list[str] | None,
@@ -169,27 +155,9 @@ def tail_miss(
         ),
     ] = None,
     *,
-    success_rate: Annotated[
-        list[str] | None,
-        typer.Option(metavar="P,P", help="As fractions. Default with no source: 0.1,0.5,0.9."),
-    ] = None,
-    rare_share: Annotated[
-        float | None,
-        typer.Option(
-            metavar="P",
-            help=f"The rare solutions' fraction of the correct samples. Default: {_RARE_SHARE}.",
-        ),
-    ] = None,
-    rare_mass: Annotated[
-        float | None, typer.Option(metavar="P", help="Or their fraction of all samples.")
-    ] = None,
-    group_size: Annotated[
-        list[str] | None,
-        typer.Option(metavar="N,N", help="The table's rows. Default: powers of two."),
-    ] = None,
-    plot: FocalPlot = None,
-    format: FocalFormat = "table",
     options: Options,
+    output: "Output",
+    **settings: Any,
 ) -> None:
     """Show which group sizes update a policy while missing its rare correct solutions.
 
@@ -197,14 +165,15 @@ def tail_miss(
 
     Example: passk-eval focal tail-miss rl.jsonl
     """
-    from passk_eval.focal import documents, tail_risk
-    from passk_eval.report.output import write_result
+    from passk_eval.focal import tail_risk
 
-    share = _RARE_SHARE if rare_share is None and rare_mass is None else rare_share
-    rare = tail_risk.RareSubset(mass=rare_mass, share=share)
-    rates = _numbers("--success-rate", success_rate) or ([] if sources else _RATES)
-    sizes = whole_numbers("--group-size", group_size)
-    risks = tail_risk.risks_of_rates(rates, rare)
+    mass, share = settings["rare_mass"], settings["rare_share"]
+    rare = tail_risk.RareSubset(mass, _RARE_SHARE if share is None and mass is None else share)
+    rates = settings["success_rate"] or ([] if sources else _RATES)
+    risks = [
+        tail_risk.TailRisk(f"success {100 * rate:g}%", rate, rare.mass_at(rate))
+        for rate in dict.fromkeys(rates)
+    ]
     warnings: list[Notice] = []
     if sources:
         from passk_eval.sources.resolve import resolve
@@ -216,47 +185,44 @@ def tail_miss(
     elif options.benchmarks:
         raise PasskError("-b picks from a source, and none is given. Name a run or a checkpoint.")
 
-    sizes = sorted(set(sizes or tail_risk.powers_of_two(risks)))
-    if plot:
+    sizes = sorted(set(settings["group_size"] or tail_risk.powers_of_two(risks)))
+    if output.plot:
         from passk_eval.focal.plots import plot_tail_miss
 
-        plot_tail_miss(risks, rare, plot)
-    rows = documents.tail_miss_rows(risks, sizes)
+        plot_tail_miss(risks, rare, output.plot)
+    rows = tail_risk.tail_miss_rows(risks, sizes)
     peaks = [{"curve": risk.label, "peak": risk.peak} for risk in risks]
-    write_result(
-        format,
+    output.print(
         {"rare": rare, "rows": rows, "peaks": peaks, "warnings": warnings},
-        document=documents.tail_miss_document(risks, sizes, rare, warnings),
-        rows=rows,
-        warnings=warnings,
+        tail_risk.tail_miss_document(risks, sizes, rare, warnings),
     )
 
 
 @command.command()
-def simulate(
-    *,
-    group_size: Annotated[
-        list[str] | None,
-        typer.Option(metavar="N,N", help="Draws per step. Default: eight, from 2 to 131072."),
-    ] = None,
-    gamma: Annotated[
-        list[str] | None, typer.Option(metavar="G,G", help="Focal exponents. Default: 0,1.")
-    ] = None,
-    seeds: Annotated[int, typer.Option(metavar="N", help="Runs of each setting.")] = 1,
-    steps: Annotated[int, typer.Option(metavar="N", help="Updates in a run.")] = 1000,
-    actions: Annotated[int, typer.Option(metavar="N", help="The size of the softmax.")] = 128_000,
-    correct: Annotated[int, typer.Option(metavar="N", help="How many are correct.")] = 10_000,
-    learning_rate: Annotated[float, typer.Option(metavar="RATE", help="On the logits.")] = 0.01,
-    update: Annotated[
+@with_flags(
+    flag(
+        "--group-size",
+        "N,N",
+        "Draws per step. Default: eight, from 2 to 131072.",
+        parse=whole_numbers,
+    ),
+    flag("--gamma", "G,G", "Focal exponents. Default: 0,1.", parse=numbers),
+    flag("--seeds", "N", "Runs of each setting.", int, 1),
+    flag("--steps", "N", "Updates in a run.", int, 1000),
+    flag("--actions", "N", "The size of the softmax.", int, 128_000),
+    flag("--correct", "N", "How many are correct.", int, 10_000),
+    flag("--learning-rate", "RATE", "On the logits.", float, 0.01),
+    flag(
+        "--update",
+        "NAME",
+        "adam-log-p gives the paper's figure; plain-p is its text; adam-p lies between.",
         Literal["adam-log-p", "adam-p", "plain-p"],
-        typer.Option(
-            metavar="NAME",
-            help="adam-log-p gives the paper's figure; plain-p is its text; adam-p lies between.",
-        ),
-    ] = "adam-log-p",
-    plot: FocalPlot = None,
-    format: FocalFormat = "table",
-) -> None:
+        "adam-log-p",
+    ),
+    PLOT,
+    _FORMATS,
+)
+def simulate(output: "Output", **settings: Any) -> None:
     """Train a softmax policy on groups of each size, and see how much diversity is left.
 
     The defaults are the paper's sizes, and take about a minute.
@@ -265,20 +231,12 @@ def simulate(
 
     Example: passk-eval focal simulate --group-size 8 --seeds 2
     """
-    from passk_eval.focal.documents import sweep_document
-    from passk_eval.focal.simulation import Setting, sweep
-    from passk_eval.report.output import write_result
-    from passk_eval.report.saving import clear_file
+    from passk_eval.focal.simulation import Setting, sweep, sweep_document
 
-    setting = Setting(
-        actions=actions, correct=correct, steps=steps, learning_rate=learning_rate, update=update
-    )
-    sizes = whole_numbers("--group-size", group_size) or _SIZES
-    if plot:
-        clear_file("--plot", plot)
-    result = sweep(setting, sizes, _numbers("--gamma", gamma) or [0.0, 1.0], seeds)
-    write_result(format, result, document=sweep_document(result), rows=result.rows, warnings=())
-    if plot:
+    sizes, gammas, seeds = (settings.pop(name) for name in ("group_size", "gamma", "seeds"))
+    result = sweep(Setting(**settings), sizes or _SIZES, gammas or [0.0, 1.0], seeds)
+    output.print(result, sweep_document(result))
+    if output.plot:
         from passk_eval.focal.plots import plot_sweep
 
-        plot_sweep(result, plot)
+        plot_sweep(result, output.plot)

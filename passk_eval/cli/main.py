@@ -5,29 +5,30 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import pairwise, takewhile
+from pathlib import Path
 from typing import Any
 
 import typer
 
-from passk_eval.cli import compare, config, console, focal, gate, help, runs, score, training
+from passk_eval.cli import compare, config, console, focal, gate, help, runs
 from passk_eval.cli.options import GENERATION, Command
-from passk_eval.cli.output_files import named_files
 from passk_eval.errors import PasskError
-from passk_eval.options import given_twice
+from passk_eval.options import expanded, given_twice
 from passk_eval.version import VERSION
 
 COMMANDS: dict[str, Command | typer.Typer] = {
     "compare": compare.compare,
     "gate": gate.gate,
-    "watch": training.watch,
+    "watch": gate.watch,
     "pick": gate.pick,
-    "score": score.score,
+    "score": compare.score,
     "study": compare.study,
     "lengths": compare.lengths,
-    "show": score.show,
-    "plan": score.plan,
+    "show": compare.show,
+    "plan": compare.plan,
     "generate": runs.generate,
     "grade": runs.grade,
     "runs": runs.runs,
@@ -36,6 +37,7 @@ COMMANDS: dict[str, Command | typer.Typer] = {
     "focal": focal.command,
 }
 _OF_ONE_SIDE = {each.name for each in GENERATION} - {"split", "subset"}
+_FILES = ("html", "plot", "forgotten")
 ERROR = 2
 _TYPER_INTERRUPTED = 130
 _INTERRUPTED = "interrupted. Finished samples are stored, and the same command goes on from there."
@@ -139,12 +141,35 @@ def _leave_no_result(message: str, arguments: Sequence[str]) -> None:
         found = None if "--no-config" in arguments else config.find_config()
         settings = found[1] if found else {}
     group = typer.main.get_command(build_app(COMMANDS.keys() & arguments[:1]))
-    files = named_files(group, settings, arguments)
+    files = _named_files(group, settings, arguments)
     if files or (arguments and os.environ.get("GITHUB_STEP_SUMMARY")):
         from passk_eval.report.saving import write_refusal
 
         with console.notes_to_stderr():
             write_refusal(message, files)
+
+
+def _named_files(
+    group: Any, settings: Mapping[str, Any], arguments: Sequence[str]
+) -> list[tuple[str, Path]]:
+    """Each with its flag. The arguments are only searched, since they may not parse."""
+    command, configured = group, dict(settings)
+    for word in arguments[:2]:
+        if word in getattr(command, "commands", {}):
+            command, table = command.commands[word], configured.get(word)
+            configured |= table if isinstance(table, dict) else {}
+    named = []
+    for word, following in pairwise([*takewhile("--".__ne__, arguments), ""]):
+        flag, equals, value = word.partition("=")
+        if flag.startswith("--") and flag[2:] in _FILES:
+            named.append((flag, value if equals else following))
+    for each in command.params:
+        if each.name in _FILES and f"--{each.name}" not in dict(named):
+            named.append((f"--{each.name}", configured.get(each.name, each.default)))
+    paths = [(flag, expanded(x)) for flag, x in named if x and isinstance(x, str | Path)]
+    # An earlier command's forgotten problems may be what this one was to read.
+    mentions = f"{arguments}{settings}"
+    return [(flag, x) for flag, x in paths if flag != "--forgotten" or mentions.count(x.name) == 1]
 
 
 def _refuse_repeats(command: Any, arguments: Sequence[str]) -> None:

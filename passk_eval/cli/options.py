@@ -1,4 +1,4 @@
-"""The flags behind `Options`, declared once for every command."""
+"""The flags of `Options` and of the output, declared once, and how a command gets its flags."""
 
 import functools
 import inspect
@@ -11,59 +11,74 @@ from typing import Annotated, Any, Literal, get_origin
 
 import typer
 
-from passk_eval.cli.output_files import clear_files
 from passk_eval.errors import PasskError
-from passk_eval.options import KEYED, SIDES, Options, given_twice, side_settings
+from passk_eval.options import KEYED, SIDES, Options, flag_of, given_twice, side_settings
 
 Command = Callable[..., None]
-Flag = tuple[str, str, str | None, str]
+Flags = list[inspect.Parameter]
+FieldFlag = tuple[str, str, str | None, str]
 """A field's name, and its flag's spellings, placeholder and help."""
 # A typed \n, unless it begins one of LaTeX's common commands.
 _NEWLINE = re.compile(r"\\n(?!(?:e|eq|eg|u|abla|ot|otin|mid|ewline)\b)")
 
-TableOrJson = Annotated[
-    Literal["table", "json"], typer.Option("--format", metavar="NAME", help="table or json.")
-]
-TextFormat = Annotated[
-    Literal["table", "json", "markdown", "csv"],
-    typer.Option(metavar="NAME", help="table, json, markdown or csv."),
-]
-Format = Annotated[
-    Literal["table", "json", "markdown", "csv", "latex"],
-    typer.Option(metavar="NAME", help="table, json, markdown, csv or latex."),
-]
-Html = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="Also write a report: one page that works offline."),
-]
-Plot = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Also draw a figure: .png, .svg or .pdf.")
-]
+
+def flag(
+    spellings: str,
+    metavar: str | None,
+    text: str,
+    kind: Any = list[str] | None,
+    default: Any = None,
+    *,
+    name: str = "",
+    panel: str | None = None,
+    parse: Callable[[str, list[str]], Any] | None = None,
+) -> Flags:
+    """A command gets its value under its first spelling, or `name`; through `parse`, if any."""
+    option = typer.Option(*spellings.split(), metavar=metavar, help=text, rich_help_panel=panel)
+    parameter = inspect.Parameter(
+        name or re.split("[ /]", spellings)[0].lstrip("-").replace("-", "_"),
+        inspect.Parameter.KEYWORD_ONLY,
+        default=default,
+        annotation=Annotated[kind, option, parse],
+    )
+    return [parameter]
 
 
-def group(panel: str, *flags: Flag, of: type = Options) -> list[inspect.Parameter]:
+def group(panel: str, *rows: FieldFlag, of: type = Options) -> Flags:
     """Each flag takes its type and its default from its field of the dataclass `of`."""
     declared = {each.name: each for each in fields(of)}
-    parameters = []
-    for name, spellings, metavar, text in flags:
+    flags = []
+    for name, spellings, metavar, text in rows:
         kind, default = declared[name].type, declared[name].default
         if get_origin(kind) in (Sequence, Mapping):
             kind, default = list[str] | None, None
-        option = typer.Option(*spellings.split(), metavar=metavar, help=text, rich_help_panel=panel)
-        parameters.append(
-            inspect.Parameter(
-                name,
-                inspect.Parameter.KEYWORD_ONLY,
-                default=default,
-                annotation=Annotated[kind, option],
-            )
-        )
-    return parameters
+        flags += flag(spellings, metavar, text, kind, default, name=name, panel=panel)
+    return flags
 
 
-def _column(name: str, holds: str) -> Flag:
+def only(flags: Flags, *names: str) -> Flags:
+    return [each for each in flags if each.name in names]
+
+
+def without(flags: Flags, *names: str) -> Flags:
+    return [each for each in flags if each.name not in names]
+
+
+def formats(*names: str, remark: str = "") -> Flags:
+    text = f"{', '.join(names[:-1])} or {names[-1]}{remark}."
+    return flag("--format", "NAME", text, Literal[names], "table")
+
+
+def _column(name: str, holds: str) -> FieldFlag:
     return f"{name}_column", f"--{name.replace('_', '-')}-column", "NAME", f"The column of {holds}."
 
+
+TABLE_OR_JSON = formats("table", "json")
+TEXT_FORMATS = formats("table", "json", "markdown", "csv")
+FORMATS = formats("table", "json", "markdown", "csv", "latex")
+HTML = flag("--html", "FILE", "Also write a report: one page that works offline.", Path | None)
+PLOT = flag("--plot", "FILE", "Also draw a figure: .png, .svg or .pdf.", Path | None)
+_NO_CONFIG = flag("--no-config", None, "Do not read passk-eval.toml.", bool, False)
 
 # fmt: off
 BENCHMARKS = group(
@@ -118,10 +133,6 @@ REGRADE = group(
 STORE = group(
     "Store",
     ("out", "--out", "DIR", "The folder that holds runs."),
-)
-_NO_CONFIG = inspect.Parameter(
-    "no_config", inspect.Parameter.KEYWORD_ONLY, default=False,
-    annotation=Annotated[bool, typer.Option("--no-config", help="Do not read passk-eval.toml.")],
 )
 GENERATION = group(
     "Problems",
@@ -212,40 +223,55 @@ NO_GENERATE = group(
 )
 # fmt: on
 
-ANY_SOURCE = [
-    *SELECTION, *GENERATION, *PROBLEM_COLUMNS, *RESULT_COLUMNS,
-    *GRADING, *REGRADE, *STORE, *NO_GENERATE,
-]  # fmt: skip
+READING = PROBLEM_COLUMNS + RESULT_COLUMNS + GRADING + REGRADE + STORE
+ANY_SOURCE = SELECTION + GENERATION + READING + NO_GENERATE
 """For a command whose sources may be runs, files or checkpoints."""
-TWO_SOURCES = [*ANY_SOURCE, *EACH_SIDE]
-
-_FOR_SAMPLING_ALONE = ("replicas", "tensor_parallel", "ray_address", *(p.name for p in SERVER))
-FINDING_A_RUN = [each for each in GENERATION if each.name not in _FOR_SAMPLING_ALONE]
+TWO_SOURCES = ANY_SOURCE + EACH_SIDE
+LOCAL_GENERATION = [each for each in GENERATION if each not in SERVER]
+FINDING_A_RUN = without(LOCAL_GENERATION, "replicas", "tensor_parallel", "ray_address")
 """For a command that looks up a checkpoint's samples, and draws none."""
 
 
-def with_options(parameters: Sequence[inspect.Parameter]) -> Callable[[Command], Command]:
-    """Give a command these flags. Those of `Options` arrive as `options`, others as keywords."""
-    of_options = {each.name for each in fields(Options)} & {each.name for each in parameters}
+def with_flags(*groups: Flags) -> Callable[[Command], Command]:
+    """Give a command these flags.
+
+    Those of `Options` arrive as `options`, the format and the files as `output`, and the others
+    as keywords.
+    """
+    flags = [each for group in groups for each in group]
+    parsers = {each.name: each.annotation.__metadata__[1] for each in flags}
+    of_options = {each.name for each in fields(Options)} & parsers.keys()
 
     def decorate(command: Command) -> Command:
-        signature = inspect.signature(command, eval_str=True)
-        filled = ("options", "context", "settings")
+        signature = inspect.signature(command)
+        filled = ("options", "output", "settings")
         own = [each for each in signature.parameters.values() if each.name not in filled]
 
         @functools.wraps(command)
-        def wrapper(context: typer.Context, no_config: bool, **values: Any) -> None:
-            if not values.get("dry_run"):
-                clear_files(values)
+        def wrapper(
+            context: typer.Context, no_config: bool, format: str = "", **values: Any
+        ) -> None:
+            from passk_eval.report.command import Invocation
+            from passk_eval.report.output import Output
+
             shared = {name: values.pop(name) for name in of_options}
-            if "context" in signature.parameters:
-                values["context"] = context
-            command(**values, options=_to_options(shared, context.default_map or {}))
+            options = _to_options(shared, context.default_map or {})
+            files = {name: values.pop(name) for name in ("html", "plot") if name in parsers}
+            output = Output(format, Invocation(context, options), **files)
+            if not values.get("dry_run"):
+                output.clear()
+            for name, parse in parsers.items():
+                if parse and values[name]:
+                    values[name] = parse(flag_of(name), values[name])
+            for name, value in (("options", options), ("output", output)):
+                if name in signature.parameters:
+                    values[name] = value
+            command(**values)
 
         first = inspect.Parameter(
             "context", inspect.Parameter.POSITIONAL_OR_KEYWORD, annotation=typer.Context
         )
-        every = [first, *own, *parameters, _NO_CONFIG]
+        every = [first, *own, *flags, *_NO_CONFIG]
         wrapper.__signature__ = signature.replace(parameters=every)  # type: ignore[attr-defined]
         wrapper.__annotations__ = {p.name: p.annotation for p in every}
         return wrapper

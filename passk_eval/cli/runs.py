@@ -1,17 +1,25 @@
 """The commands that make runs, and those that list runs, verdicts and benchmarks."""
 
-from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import passk_eval
 from passk_eval.cli import options as flags
-from passk_eval.options import DEFAULT_OUT, Options
+from passk_eval.cli.options import with_flags, without
+from passk_eval.options import Options
+
+if TYPE_CHECKING:
+    from passk_eval.report.output import Output
 
 
-@flags.with_options(
-    [*flags.SELECTION, *flags.GENERATION, *flags.PROBLEM_COLUMNS, *flags.GRADING, *flags.STORE]
+@with_flags(
+    flags.TABLE_OR_JSON,
+    flags.SELECTION,
+    flags.GENERATION,
+    flags.PROBLEM_COLUMNS,
+    flags.GRADING,
+    flags.STORE,
 )
 def generate(
     checkpoints: Annotated[
@@ -25,8 +33,8 @@ def generate(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show a prompt and the size of the job, and stop.")
     ] = False,
-    format: flags.TableOrJson = "table",
     options: Options,
+    output: "Output",
 ) -> None:
     """Sample and grade solutions. The same command again finishes or tops up the run.
 
@@ -36,21 +44,22 @@ def generate(
     """
     from passk_eval.api.generate import preview
     from passk_eval.report.listings import preview_document
-    from passk_eval.report.output import write_result
 
     if dry_run:
         plan = preview(*checkpoints, options=options)
-        write_result(format, plan, document=preview_document(plan))
+        output.print(plan, preview_document(plan))
     else:
-        write_result(format, passk_eval.generate(*checkpoints, options=options))
+        output.write(passk_eval.generate(*checkpoints, options=options))
 
 
-@flags.with_options(
-    [
-        *(*flags.BENCHMARKS, *flags.PROBLEM_COLUMNS, *flags.RESPONSE_COLUMNS, *flags.GRADING),
-        *(flag for flag in flags.FINDING_A_RUN if flag.name not in ("stop_after", "min_samples")),
-        *flags.STORE,
-    ]
+@with_flags(
+    flags.TABLE_OR_JSON,
+    flags.BENCHMARKS,
+    flags.PROBLEM_COLUMNS,
+    flags.RESPONSE_COLUMNS,
+    flags.GRADING,
+    without(flags.FINDING_A_RUN, "stop_after", "min_samples"),
+    flags.STORE,
 )
 def grade(
     source: Annotated[
@@ -59,9 +68,8 @@ def grade(
             metavar="SOURCE", help="A run, files of responses, or a sampled checkpoint."
         ),
     ],
-    *,
-    format: flags.TableOrJson = "table",
     options: Options,
+    output: "Output",
 ) -> None:
     """Grade a run again, or store a file of responses as a graded run.
 
@@ -69,17 +77,11 @@ def grade(
 
     Example: passk-eval grade responses.jsonl --grader my_grader.py:grade
     """
-    from passk_eval.report.output import write_result
-
-    write_result(format, passk_eval.grade(source, options=options))
+    output.write(passk_eval.grade(source, options=options))
 
 
-def runs(
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="The folder that holds runs.")
-    ] = DEFAULT_OUT,
-    format: flags.TextFormat = "table",
-) -> None:
+@with_flags(flags.STORE, flags.TEXT_FORMATS)
+def runs(options: Options, output: "Output") -> None:
     """List the stored runs, newest first.
 
     Example: passk-eval runs
@@ -88,15 +90,13 @@ def runs(
     """
     from passk_eval.api.listings import list_runs
     from passk_eval.report.listings import run_list_document
-    from passk_eval.report.output import write_result
 
-    found = list_runs(out)
-    write_result(format, found, document=run_list_document(found))
+    found = list_runs(options.out)
+    output.print(found, run_list_document(found))
 
 
-def benchmarks(
-    format: flags.TableOrJson = "table",
-) -> None:
+@with_flags(flags.TABLE_OR_JSON)
+def benchmarks(output: "Output") -> None:
     """List the built-in benchmarks and suites.
 
     Example: passk-eval benchmarks --format json
@@ -105,18 +105,13 @@ def benchmarks(
     """
     from passk_eval.api.listings import list_benchmarks
     from passk_eval.report.listings import catalog_document
-    from passk_eval.report.output import write_result
 
     catalog = list_benchmarks()
-    write_result(format, catalog, document=catalog_document(catalog))
+    output.print(catalog, catalog_document(catalog))
 
 
-def history(
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="The folder that holds runs.")
-    ] = DEFAULT_OUT,
-    format: flags.Format = "table",
-) -> None:
+@with_flags(flags.STORE, flags.FORMATS)
+def history(options: Options, output: "Output") -> None:
     """List the gate's verdicts, newest first.
 
     Example: passk-eval history
@@ -125,7 +120,6 @@ def history(
     """
     from passk_eval.api.history import list_history
     from passk_eval.report.listings import history_document
-    from passk_eval.report.output import write_result
 
-    found = list_history(out)
-    write_result(format, found, document=history_document(found))
+    found = list_history(options.out)
+    output.print(found, history_document(found))

@@ -1,12 +1,11 @@
 """The flags of the tests and the gate, and the arguments that those commands share."""
 
-import inspect
 from typing import Annotated
 
 import typer
 
-from passk_eval.cli.options import group
-from passk_eval.criteria import Criteria, Method, PickCriteria, TestSettings
+from passk_eval.cli.options import flag, group, only, without
+from passk_eval.criteria import Alarm, Criteria, Method, PickCriteria, TestSettings
 from passk_eval.errors import PasskError
 
 PANEL = "Statistics"
@@ -15,27 +14,42 @@ Base = Annotated[
     str, typer.Argument(metavar="BASE", help="A run, a result file or a checkpoint: the old one.")
 ]
 Candidate = Annotated[str, typer.Argument(metavar="CANDIDATE", help="Likewise: the new one.")]
-KList = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--k",
-        "-k",
-        metavar="K,K",
-        help="Default: 1 and, where n allows, 256.",
-        rich_help_panel=PANEL,
-    ),
-]
-By = Annotated[
+
+
+def split_commas(values: list[str]) -> list[str]:
+    return [part.strip() for value in values for part in str(value).split(",") if part.strip()]
+
+
+def whole_numbers(flag: str, values: list[str]) -> list[int]:
+    """From `-k 1,256` or `-k 1 -k 256`."""
+    parts = split_commas(values)
+    if not parts or not all(x.isdecimal() and len(x) < 12 and int(x) > 0 for x in parts):
+        raise PasskError(
+            f"{flag} takes whole numbers from 1 up, as in {flag} 16,256; got {' '.join(values)!r}."
+        )
+    return [int(part) for part in parts]
+
+
+def numbers(flag: str, values: list[str]) -> list[float]:
+    try:
+        return [float(part) for part in split_commas(values)]
+    except ValueError:
+        raise PasskError(
+            f"{flag} takes numbers, with commas between them; got {' '.join(values)!r}."
+        ) from None
+
+
+KS = flag("--k -k", "K,K", "Default: 1 and, where n allows, 256.", panel=PANEL, parse=whole_numbers)
+BY = flag(
+    "--by",
+    "COLUMN",
+    "Also split by this column of the problems, such as level.",
     str | None,
-    typer.Option(
-        metavar="COLUMN",
-        help="Also split by this column of the problems, such as level.",
-        rich_help_panel=PANEL,
-    ),
-]
+    panel=PANEL,
+)
 
 # fmt: off
-_SHARED = group(
+SETTINGS = group(
     PANEL,
     ("m", "--m -m", "M", "Subsample size of the paper's test."),
     ("iterations", "--iterations", "N", "Iterations of the paper's test."),
@@ -55,7 +69,7 @@ METHOD = group(
      "Default: the paper's where it is sound, else calibrated."),
     ("correction", "--correction", "NAME", "holm corrects the p-values for the number of rows."),
     of=Method,
-) + _SHARED
+) + SETTINGS
 CRITERIA = group(
     "Checks",
     ("k", "--k -k", "K", "Gate on the change in pass@K."),
@@ -81,7 +95,7 @@ CRITERIA = group(
      "subsample (the paper's), sequential (stops once it is clear), calibrated or "
      "across-problems."),
     of=Criteria,
-) + _SHARED
+) + SETTINGS
 _OF_A_PICK = group(
     "Checks",
     ("choosing_budget", "--choosing-budget", "SAMPLES",
@@ -91,26 +105,19 @@ _OF_A_PICK = group(
     ("test", "--test", "NAME", "Always sequential."),
     of=PickCriteria,
 )
-PICK = _OF_A_PICK + [each for each in CRITERIA if each.name not in ("resolution", "test")]
+PICK = _OF_A_PICK + without(CRITERIA, "resolution", "test")
+ALARM = group(
+    "Alarm",
+    ("k", "--k -k", "K", "Watch pass@K."),
+    ("games", "--games", "N", "For each step. Twice as many find a fall in about half the steps."),
+    ("margin", "--margin", "POINTS", "Sound the alarm only for a fall of more than this."),
+    ("once", "--once/--no-once", None, "Take the steps that are there, and wait for no more."),
+    ("keep_going", "--keep-going/--no-keep-going", None, "Report an alarm, and go on."),
+    ("allow", "--allow", "NAME", "Accept the difference that a refusal names. Repeatable."),
+    of=Alarm,
+) + group(
+    PANEL,
+    ("alpha", "--alpha", "RATE", "The chance of a false alarm, at most, over the whole run."),
+    of=Alarm,
+) + only(SETTINGS, "seed", "pool")
 # fmt: on
-
-
-def shared(*names: str) -> list[inspect.Parameter]:
-    """For a command that takes only some of the test's settings."""
-    return [each for each in _SHARED if each.name in names]
-
-
-def split_commas(values: list[str]) -> list[str]:
-    return [part.strip() for value in values for part in str(value).split(",") if part.strip()]
-
-
-def whole_numbers(flag: str, values: list[str] | None) -> list[int] | None:
-    """From `-k 1,256` or `-k 1 -k 256`."""
-    if not values:
-        return None
-    parts = split_commas(values)
-    if not parts or not all(x.isdecimal() and len(x) < 12 and int(x) > 0 for x in parts):
-        raise PasskError(
-            f"{flag} takes whole numbers from 1 up, as in {flag} 16,256; got {' '.join(values)!r}."
-        )
-    return [int(part) for part in parts]

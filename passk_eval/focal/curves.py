@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +10,7 @@ from pathlib import Path
 from passk_eval.errors import PasskError
 from passk_eval.focal.workspace import LOG, partial_folder
 from passk_eval.options import expanded
+from passk_eval.report.document import Column, Document, Table
 from passk_eval.tables.cells import as_count, as_text, find_column
 from passk_eval.tables.encoding import read_text
 from passk_eval.tables.record import Row
@@ -116,3 +117,16 @@ def _number(row: Row, column: str | None) -> float | None:
         if math.isfinite(number):
             return number
     raise PasskError(f"{row.place}: `{column}` is `{text[:40]}`, but it must be a number.")
+
+
+def curves_document(curves: Sequence[Curve]) -> Document:
+    columns = [
+        Column("run", [curve.run for curve in curves], figures=False),
+        Column("last step", [f"{curve.steps[-1]:,}" for curve in curves]),
+        Column("first reward", [f"{curve.rewards[0]:.3f}" for curve in curves]),
+        Column("last average", [f"{curve.smoothed[-1]:.3f}" for curve in curves]),
+    ]
+    if any(curve.clipped is not None for curve in curves):
+        shares = ["?" if curve.clipped is None else f"{curve.clipped:.2%}" for curve in curves]
+        columns.append(Column("clipped", shares))
+    return [Table(columns)]

@@ -14,8 +14,7 @@ from matplotlib.figure import Figure
 from passk_eval.focal.curves import Curve
 from passk_eval.focal.simulation import Sweep
 from passk_eval.focal.tail_risk import RareSubset, TailRisk, powers_of_two
-from passk_eval.report.plots import style
-from passk_eval.report.saving import save
+from passk_eval.report import plot_style as style
 from passk_eval.report.text import shortened
 
 
@@ -24,8 +23,7 @@ def saved_figure(path: Path, height: float) -> Iterator[Figure]:
     with style.paper_style():
         figure = Figure((style.WIDTH, height))
         yield figure
-        content = style.rendered(figure, path.suffix[1:].casefold())
-    save("--plot", path, content)
+        style.save_figure(figure, path)
 
 
 def plot_curves(curves: Sequence[Curve], path: Path) -> None:

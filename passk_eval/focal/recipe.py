@@ -13,7 +13,7 @@ from passk_eval.models.engine import Model, Task
 from passk_eval.problems.benchmark import Benchmark, Problem, Protocol
 from passk_eval.problems.prompts import build_prompt
 
-DEFAULT_MICRO_BATCH = 8
+_DEFAULT_MICRO_BATCH = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +59,7 @@ class Recipe:
                 f"a step's {responses} responses (--prompts x --group-size) do not split evenly "
                 f"into {parts}. Change --prompts or --updates."
             )
-        size = min(self.micro_batch or math.gcd(share, DEFAULT_MICRO_BATCH), share)
+        size = min(self.micro_batch or math.gcd(share, _DEFAULT_MICRO_BATCH), share)
         if share % size:
             raise PasskError(
                 f"--micro-batch {size} does not divide the {share} responses that a device has in "

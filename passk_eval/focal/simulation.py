@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 
 from passk_eval.errors import PasskError
 from passk_eval.focal.advantage import check_gamma, focal_weight
+from passk_eval.report.document import Column, Document, Paragraph, Table, names_column
+from passk_eval.report.figures import counted, points
 from passk_eval.stats.estimators import Floats
 
 Update = Literal["adam-log-p", "adam-p", "plain-p"]
@@ -189,3 +191,37 @@ def sweep(
             )
         )
     return Sweep(setting, seeds, cells)
+
+
+def sweep_document(sweep: Sweep) -> Document:
+    setting, rows = sweep.setting, sweep.rows
+
+    def column(header: str, name: str) -> list[Column]:
+        spans = [_span(row, name) for row in rows]
+        means = Column(header, [points(getattr(row, name)) for row in rows])
+        return [means, Column("seeds", spans)] if sweep.seeds > 1 else [means]
+
+    return [
+        Paragraph(
+            f"{setting.actions:,} actions, {setting.correct:,} correct   "
+            f"{counted(setting.steps, 'step')}   {counted(sweep.seeds, 'seed')}",
+            "title",
+        ),
+        Paragraph(
+            f"In points, after the last step. The correct mass starts at "
+            f"{points(rows[0].correct_mass_by_step[0])}. Retained is the share of that starting "
+            "mass which the same actions still hold."
+        ),
+        Table(
+            [
+                names_column("group size", [f"{row.group_size:,}".rjust(10) for row in rows]),
+                Column("gamma", [f"{row.gamma:g}" for row in rows]),
+                *column("correct mass", "correct_mass"),
+                *column("retained", "retained"),
+            ]
+        ),
+    ]
+
+
+def _span(row: Cell, name: str) -> str:
+    return f"{points(getattr(row, f'{name}_min'))} to {points(getattr(row, f'{name}_max'))}"

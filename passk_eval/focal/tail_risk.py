@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +11,8 @@ from passk_eval.errors import PasskError
 from passk_eval.evaluation import Evaluation, Ints
 from passk_eval.focal.theory import tail_miss
 from passk_eval.notices import Notice
+from passk_eval.report.document import Column, Document, Paragraph, Table, notes
+from passk_eval.report.figures import points
 from passk_eval.selection import check_counts
 from passk_eval.stats.counts import unbiased_counts
 from passk_eval.stats.estimators import Floats
@@ -107,11 +110,6 @@ def _between(low: int | np.intp, high: int | np.intp) -> Ints:
     return np.unique(np.linspace(ends[0], ends[1], 4096).round().astype(np.int64))
 
 
-def risks_of_rates(rates: Sequence[float], rare: RareSubset) -> list[TailRisk]:
-    """One curve for each success rate."""
-    return [TailRisk(f"success {100 * rate:g}%", rate, rare.mass_at(rate)) for rate in rates]
-
-
 def risk_of_run(evaluation: Evaluation, rare: RareSubset) -> tuple[TailRisk, list[Notice]]:
     """One curve over all of a run's problems, each with its measured success rate."""
     check_counts(evaluation)
@@ -131,3 +129,54 @@ def risk_of_run(evaluation: Evaluation, rare: RareSubset) -> tuple[TailRisk, lis
         )
         notices.append(Notice("unmeasured_rates", message))
     return TailRisk(evaluation.label, rates, np.minimum(rare.mass_at(rates), rates)), notices
+
+
+@dataclass(frozen=True)
+class TailMissRow:
+    curve: str
+    group_size: int
+    probability: float
+    risky: bool
+
+
+def tail_miss_rows(risks: Sequence[TailRisk], sizes: Sequence[int]) -> list[TailMissRow]:
+    return [
+        TailMissRow(risk.label, size, float(chance), _is_risky(size, risk.peak))
+        for risk in risks
+        for size, chance in zip(sizes, risk.at(sizes), strict=True)
+    ]
+
+
+def tail_miss_document(
+    risks: Sequence[TailRisk], sizes: Sequence[int], rare: RareSubset, warnings: Sequence[Notice]
+) -> Document:
+    columns = [Column("group size", [f"{size:,}".rjust(10) for size in sizes])]
+    names = [Path(risk.label).name for risk in risks]
+    headers = names if len(set(names)) == len(names) else [risk.label for risk in risks]
+    for risk, header in zip(risks, headers, strict=True):
+        rows = tail_miss_rows([risk], sizes)
+        cells = [points(row.probability) + (" *" if row.risky else "  ") for row in rows]
+        columns.append(Column(header, cells))
+    return [
+        Paragraph("Tail-miss probability, in points", "title"),
+        Paragraph(
+            "The chance that a group has mixed rewards, and so updates the policy, yet holds none "
+            f"of the rare correct solutions: {rare}. A star marks half of the peak or more."
+        ),
+        Table(columns),
+        *(Paragraph(f"{risk.label}: {_peak_text(risk.peak)}", "item") for risk in risks),
+        *notes(warnings),
+    ]
+
+
+def _is_risky(size: int, peak: Peak | None) -> bool:
+    return peak is not None and peak.risky[0] <= size <= peak.risky[1]
+
+
+def _peak_text(peak: Peak | None) -> str:
+    if peak is None:
+        return "no group size is risky. A miss takes both wrong and common correct samples."
+    return (
+        f"peaks at N={peak.group_size:,}, with {100 * peak.probability:.3g} points; "
+        f"risky from N={peak.risky[0]:,} to {peak.risky[1]:,}."
+    )

@@ -1,11 +1,13 @@
 """Tested changes in words and as a table's columns, whichever command found them."""
 
 from collections.abc import Sequence
+from typing import Any
 
+from passk_eval.analysis.comparison import Comparison
 from passk_eval.analysis.curve import CurvePoint
 from passk_eval.analysis.drops import Drop
 from passk_eval.analysis.lengths import BudgetRow
-from passk_eval.analysis.study import StudyRow
+from passk_eval.analysis.study import Study, StudyRow
 from passk_eval.analysis.verdict import ComparisonRow, verdict_of
 from passk_eval.errors import name_some
 from passk_eval.evaluation import UNNAMED_BENCHMARK
@@ -16,6 +18,21 @@ from passk_eval.selection import AVERAGE, POOLED
 TestedRow = ComparisonRow | StudyRow | BudgetRow
 WORDS = {"better": "better", "worse": "worse", "inconclusive": "unclear"}
 _MOST_AMOUNTS = 3
+_TESTS = {
+    "welch": "Welch's test on the seeds",
+    "paired": "paired t-test on the seeds",
+    "subsample": "subsampling test",
+    "calibrated": "calibrated test",
+    "sequential": "sequential test",
+    "across-problems": "paired t-test across problems",
+}
+
+
+def method_name(result: Comparison | Study) -> str:
+    name = _TESTS[result.test]
+    if result.test == "subsample":
+        name += f", m={result.m}, {result.iterations:,} iterations"
+    return f"{name}, Holm's correction of p" if result.correction == "holm" else name
 
 
 def change_sentence(name: str, rows: Sequence[ComparisonRow | StudyRow], alpha: float) -> str:
@@ -79,19 +96,22 @@ def change_columns(rows: Sequence[TestedRow | None], alpha: float) -> list[Colum
     decimals = figures.decimals_to_show(
         edge for row in tested if row.verdict != "inconclusive" for edge in (row.low, row.high)
     )
-    lows = [figures.signed(row.low, decimals) for row in tested]
-    highs = [figures.signed(row.high, decimals) for row in tested]
-    cells = {
-        "change": [figures.signed(row.difference, decimals) for row in tested],
-        f"{figures.confidence(alpha)} interval": figures.intervals(lows, highs),
-        "p": [figures.p_value(row.p_value, alpha) for row in tested],
-        "verdict": [WORDS[row.verdict] for row in tested],
-    }
-    columns = []
-    for header, texts in cells.items():
-        spread = [texts.pop(0) if row else "" for row in rows]
-        columns.append(Column(header, spread, figures=header != "verdict", detail=header == "p"))
-    return columns
+    changes = [figures.signed(row.difference, decimals) if row else "" for row in rows]
+    p_values = [figures.p_value(row.p_value, alpha) if row else "" for row in rows]
+    return [
+        Column("change", changes),
+        interval_column(rows, alpha, decimals),
+        Column("p", p_values, detail=True),
+        Column("verdict", [WORDS[row.verdict] if row else "" for row in rows], figures=False),
+    ]
+
+
+def interval_column(
+    rows: Sequence[Any], alpha: float, decimals: int = 1, name: str = "interval", blank: str = ""
+) -> Column:
+    """Of rows that have a `low` and a `high`, or are `None`."""
+    ends = [x and (figures.signed(x.low, decimals), figures.signed(x.high, decimals)) for x in rows]
+    return Column(f"{figures.confidence(alpha)} {name}", figures.intervals(ends, blank))
 
 
 def score_columns(rows: Sequence[ComparisonRow | CurvePoint | BudgetRow]) -> list[Column]:

@@ -35,7 +35,7 @@ class Invocation:
             if isinstance(block, Section) and block.id == "settings":
                 blocks[place] = settings_section([*self._paragraphs(), *block.blocks])
                 return blocks
-        return [*blocks, settings_section(list(self._paragraphs()))]
+        return [*blocks, settings_section([*self._paragraphs()])]
 
     def _paragraphs(self) -> Iterator[Paragraph]:
         yield Paragraph(f"With passk-eval {VERSION}:")

@@ -7,7 +7,7 @@ from passk_eval.analysis.comparison import Comparison, sample_sizes
 from passk_eval.analysis.curve import Curve, CurvePoint, CurveRange, curve_of
 from passk_eval.analysis.verdict import ComparisonRow
 from passk_eval.report import figures
-from passk_eval.report.changes import WORDS, listing, opening, score_columns
+from passk_eval.report.changes import WORDS, interval_column, listing, opening, score_columns
 from passk_eval.report.charts import Chart, Dot, Line, Picture, k_axis, points_axis
 from passk_eval.report.document import (
     Abreast,
@@ -27,7 +27,7 @@ _LARGE, _SMALL = (420, 290, 8), (240, 180, 4)
 
 
 def curve_section(comparison: Comparison, names: Sequence[str]) -> Section:
-    blocks: list[Element] = [PageOnly(lambda: list(_drawn(comparison, names)))]
+    blocks: list[Element] = [PageOnly(lambda: _drawn(comparison, names))]
     if comparison.curve:
         blocks.append(_table(comparison.curve, comparison.alpha))
     return Section("curves", "pass@k at every k", blocks)
@@ -53,19 +53,14 @@ def _table(curve: Curve, alpha: float) -> Table:
     decimals = figures.decimals_to_show(
         edge for x in shown if x.verdict != "inconclusive" for edge in (x.low, x.high)
     )
-    lows = [figures.signed(x.low if x.has_band else 0, decimals) for x in shown]
-    highs = [figures.signed(x.high if x.has_band else 0, decimals) for x in shown]
-    bands = zip(shown, figures.intervals(lows, highs), strict=True)
+    banded = [point if point.has_band else None for point in shown]
     return Table(
         [
             names_column("curve", [curve.benchmark] * len(shown)),
             Column("k", [str(point.k) for point in shown]),
             *score_columns(shown),
             Column("change", [figures.signed(point.difference, decimals) for point in shown]),
-            Column(
-                f"{figures.confidence(alpha)} band",
-                [text if x.has_band else "none" for x, text in bands],
-            ),
+            interval_column(banded, alpha, decimals, "band", "none"),
             Column("verdict", [WORDS[point.verdict] for point in shown], figures=False),
         ],
         "pass@k of both sides at many k, in points",

@@ -115,7 +115,7 @@ class Section:
 class PageOnly:
     """What only a page has room for. It is worked out only for a page."""
 
-    blocks: Callable[[], "Document"]
+    blocks: Callable[[], Iterable["Element"]]
 
 
 @dataclass(frozen=True)

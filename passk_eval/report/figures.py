@@ -19,11 +19,16 @@ def decimals_to_show(fractions: Iterable[float]) -> int:
     return 1 if smallest >= 0.0005 else 2
 
 
-def intervals(lows: Sequence[str], highs: Sequence[str]) -> list[str]:
-    low_width, high_width = max(map(len, lows)), max(map(len, highs))
-    return [
-        f"[{low:>{low_width}}, {high:>{high_width}}]" for low, high in zip(lows, highs, strict=True)
-    ]
+def intervals(ends: Sequence[Sequence[str] | None], blank: str = "") -> list[str]:
+    """Of each low and high, with the figures aligned."""
+    low, high = (max((len(each[end]) for each in ends if each), default=0) for end in (0, 1))
+    return [f"[{each[0]:>{low}}, {each[1]:>{high}}]" if each else blank for each in ends]
+
+
+def with_intervals(triples: Sequence[Sequence[str]]) -> list[str]:
+    """Of each value, low and high."""
+    ends = intervals([each[1:] for each in triples])
+    return [f"{each[0]} {text}" for each, text in zip(triples, ends, strict=True)]
 
 
 def unpadded(cell: str) -> str:

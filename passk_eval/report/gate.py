@@ -1,11 +1,18 @@
-"""A gate's verdict, laid out for people."""
+"""The verdict of a gate, or of a pick, laid out for people."""
 
 from passk_eval.analysis.gate import Check, Cost, GateResult
+from passk_eval.analysis.pick import Pick
 from passk_eval.report import figures
-from passk_eval.report.changes import change_sentence, drops_phrase, only_calibrated_decides
+from passk_eval.report.changes import (
+    change_sentence,
+    drops_phrase,
+    interval_column,
+    listing,
+    only_calibrated_decides,
+)
 from passk_eval.report.charts import Chart, Dot, Line, Picture, count_axis, points_axis
 from passk_eval.report.command import sides_section
-from passk_eval.report.comparison import evidence, names, scope, title
+from passk_eval.report.comparison import evidence, health_section, names, scope, title
 from passk_eval.report.document import (
     Abreast,
     Column,
@@ -17,8 +24,7 @@ from passk_eval.report.document import (
     Tone,
     notes,
 )
-from passk_eval.report.names import renamed
-from passk_eval.report.soundness import health_section
+from passk_eval.report.names import renamed, short_names
 
 _TONES: dict[str, Tone] = {"passed": "good", "unclear": "open", "failed": "bad"}
 _SHADES = {"passed": "band better", "failed": "band worse", "unclear": "band"}
@@ -33,8 +39,10 @@ _REMEDIES = {
 }
 _AFTER_A_DROP = "Keep the base; `passk-eval compare --html FILE` shows which problems were lost."
 
+_MOST_NAMED = 3
 
-def gate_document(result: GateResult, cost_sentence: str = "") -> Document:
+
+def gate_document(result: GateResult) -> Document:
     comparison = result.comparison
     blocks = list(_games(result) if result.cost else evidence(comparison))
     for check in result.checks:
@@ -45,7 +53,7 @@ def gate_document(result: GateResult, cost_sentence: str = "") -> Document:
         waived = ", ".join(result.waived)
         blocks.append(Paragraph(f"Waived, so not ruled out as the cause: {waived}."))
     if result.cost:
-        blocks.append(Paragraph(cost_sentence or _cost_sentence(result.cost)))
+        blocks.append(Paragraph(_cost_sentence(result, result.cost)))
     if not result.passed:
         blocks.append(Paragraph(_next_step(result)))
     return [*blocks, Paragraph(_conclusion(result), "conclusion", _TONES[result.status])]
@@ -87,24 +95,32 @@ def _next_step(result: GateResult) -> str:
     )
 
 
-def _cost_sentence(cost: Cost) -> str:
+def _cost_sentence(result: GateResult, cost: Cost) -> str:
     """The saving is by the larger of what was used and what was drawn."""
-    tokens = f" ({figures.rounded(cost.tokens)} tokens)" if cost.tokens else ""
-    drawn = f"{cost.new_samples:,} were drawn now" if cost.new_samples else "all were stored"
-    saving = cost.full_samples / max(cost.samples, cost.new_samples, 1)
-    times = f", {saving:,.{int(saving < 10)}f} times as many" if cost.samples else ""
-    return (
-        f"The games used {cost.samples:,} samples{tokens}; {drawn}. The full protocol takes "
-        f"{cost.full_samples:,}{times}."
-    )
+    used, drawn, full = cost.samples, cost.new_samples, cost.full_samples
+    if isinstance(result, Pick):
+        choosing = result.choosing
+        used, drawn = used + choosing.samples, drawn + choosing.new_samples
+        full = choosing.full_samples
+        text = f"The choice used {choosing.samples:,} samples, and the gate {cost.samples:,}"
+        if drawn:
+            loads = figures.counted(choosing.loads + cost.loads, "model load")
+            text += f"; {drawn:,} were drawn now, with {loads}"
+        text += f". Full runs of the {len(result.ranking) + 1} models take {full:,}"
+    else:
+        tokens = f" ({figures.rounded(cost.tokens)} tokens)" if cost.tokens else ""
+        now = f"{drawn:,} were drawn now" if drawn else "all were stored"
+        text = f"The games used {used:,} samples{tokens}; {now}. The full protocol takes {full:,}"
+    if not used:
+        return f"{text}."
+    saving = full / max(used, drawn)
+    return f"{text}, {saving:,.{int(saving < 10)}f} times as many."
 
 
 def _games(result: GateResult) -> Document:
     """Games put most samples on hard problems, so their counts give no curves and no forgetting."""
     comparison, checks = result.comparison, [check for check in result.checks if check.k]
     decimals = figures.decimals_to_show(edge for x in checks for edge in (x.low, x.high))
-    lows = [figures.signed(check.low, decimals) for check in checks]
-    highs = [figures.signed(check.high, decimals) for check in checks]
     table = Table(
         [
             Column("check", [_label(check, result) for check in checks], figures=False),
@@ -112,9 +128,7 @@ def _games(result: GateResult) -> Document:
             Column("games", [f"{check.games:,}" for check in checks], detail=True),
             Column("samples", [f"{check.samples:,}" for check in checks], detail=True),
             Column("change", [figures.signed(check.value, decimals) for check in checks]),
-            Column(
-                f"{figures.confidence(comparison.alpha)} interval", figures.intervals(lows, highs)
-            ),
+            interval_column(checks, comparison.alpha, decimals),
             Column("status", [check.status for check in checks], figures=False),
         ],
         "The checks, in points",
@@ -185,3 +199,74 @@ def _trace(check: Check) -> Chart:
         )
         chart.dots += [Dot(games, y, "edge", tip) for y in (low, high) if least <= y <= most]
     return chart
+
+
+def pick_document(result: Pick) -> Document:
+    """The ranking, and then the gate's own document."""
+    *gate, conclusion = gate_document(result)
+    if len(result.ranking) == 1:
+        return [*gate, Paragraph("There was only one checkpoint, so none was chosen."), conclusion]
+    names = short_names([result.comparison.base, *(row.source for row in result.ranking)])[1:]
+    title = f"{len(names)} checkpoints, ranked by successive halving"
+    meaning = (
+        f"Each one's pass@{result.checks[0].k} less that of {names[0]}, in points, on the games "
+        "that both played. Luck favours the winner in these figures."
+    )
+    ranking: Document = [
+        Paragraph(title, "title"),
+        _ranking_table(result, names),
+        Paragraph(meaning),
+    ]
+    return [
+        Section("ranking", "The choice", ranking),
+        *gate,
+        Paragraph(f"Picked: {result.picked}", "item"),
+        Paragraph(_guaranteed(result), "item"),
+        Paragraph(_not_guaranteed(result, names), "item"),
+        conclusion,
+    ]
+
+
+def _ranking_table(result: Pick, names: list[str]) -> Table:
+    rows, others = result.ranking, result.ranking[1:]
+    columns = [
+        Column("checkpoint", names, figures=False),
+        Column("rounds", [str(row.rounds) for row in rows], detail=True),
+        Column("games", [f"{row.games:,}" for row in rows], detail=True),
+        Column("difference", ["picked", *(figures.signed(x.difference or 0) for x in others)]),
+        interval_column([None, *others], result.comparison.alpha),
+    ]
+    if any(row.likely_misses for row in rows):
+        misses = [", ".join(row.likely_misses) for row in rows]
+        columns.append(Column("seems to miss", misses, figures=False))
+    return Table(columns, "The checkpoints, best first")
+
+
+def _guaranteed(result: Pick) -> str:
+    sentence = (
+        "Guaranteed: the gate's samples had no part in the choice, so a checkpoint that misses a "
+        f"check passes at most {100 * result.comparison.alpha / 2:g}% of the time, however many "
+        "there were."
+    )
+    if result.passed:
+        return sentence
+    return f"{sentence} The runner-up is not tested: that would be a second try."
+
+
+def _not_guaranteed(result: Pick, names: list[str]) -> str:
+    pairs = list(zip(names, result.ranking, strict=True))
+    close = [name for name, row in pairs[1:] if (row.high or 0) >= 0]
+    name, second = pairs[1]
+    sentence = (
+        f"Not guaranteed: that {names[0]} is the best. The runner-up, {name}, differed by "
+        f"{figures.signed(second.difference or 0)} points over "
+        f"{figures.counted(second.games, 'game')}"
+    )
+    if not close:
+        return f"{sentence}, and every other one's interval lies below it."
+    if len(close) > _MOST_NAMED:
+        close[_MOST_NAMED - 1 :] = [f"{len(close) - _MOST_NAMED + 1} more"]
+    sentence += f"; {listing(close)} may score as high or higher."
+    if result.passed:  # Otherwise it would be advice to try again.
+        sentence += " A larger --choosing-budget makes the choice surer."
+    return sentence

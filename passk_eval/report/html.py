@@ -4,7 +4,7 @@ Every value is escaped, so that model and user text stays text.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -49,7 +49,7 @@ def notebook_text(document: Document) -> str:
     return _TEMPLATES.get_template("notebook.html").render(blocks=text_blocks(document, _MARKS))
 
 
-def _worked_out(document: Document) -> Iterator[Element]:
+def _worked_out(document: Iterable[Element]) -> Iterator[Element]:
     for block in document:
         if isinstance(block, PageOnly):
             yield from _worked_out(block.blocks())

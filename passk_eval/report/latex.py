@@ -8,12 +8,12 @@ from passk_eval.analysis.comparison import Comparison
 from passk_eval.analysis.gate import GateResult
 from passk_eval.analysis.scores import Scores
 from passk_eval.analysis.study import Study
-from passk_eval.report.comparison import method_name
+from passk_eval.report.changes import method_name
 from passk_eval.report.document import Document, Marks, Table, text_blocks
 from passk_eval.report.figures import points, unpadded
 from passk_eval.report.names import short_names
 from passk_eval.report.scores import measure_name
-from passk_eval.report.study import main_table, seeds_phrase, test_name
+from passk_eval.report.study import main_table, seeds_phrase
 from passk_eval.report.text import one_line
 from passk_eval.selection import AVERAGE
 
@@ -119,7 +119,7 @@ def _study(study: Study) -> str:
         scope = rf"mean $\pm$ standard deviation over {seeds_phrase(study)}"
     caption = (
         rf"{grid.header} (\%), {scope}. {_MARKS.legend} mark a significant gain and loss "
-        rf"against {escaped(study.baseline)} at $p < {study.alpha:g}$ ({test_name(study)})."
+        rf"against {escaped(study.baseline)} at $p < {study.alpha:g}$ ({method_name(study)})."
     )
     return _table(["Method", *(_heading(x.header) for x in columns)], list(body), caption)
 

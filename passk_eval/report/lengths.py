@@ -63,14 +63,14 @@ def _lengths_table(lengths: Lengths) -> Table:
     def signed(tokens: float | None) -> str:
         return "?" if tokens is None else f"{tokens:+,.1f}"
 
-    ends = [signed(row.tokens_low) for row in rows], [signed(row.tokens_high) for row in rows]
+    ends = [(signed(row.tokens_low), signed(row.tokens_high)) for row in rows]
     return Table(
         [
             Column(f"mean {lengths.unit}", [row.benchmark for row in rows], figures=False),
             Column("base", [f"{row.base_tokens:,.1f}" for row in rows]),
             Column("cand.", [f"{row.candidate_tokens:,.1f}" for row in rows]),
             Column("change", [signed(row.tokens_difference) for row in rows]),
-            Column(f"{figures.confidence(lengths.alpha)} interval", figures.intervals(*ends)),
+            Column(f"{figures.confidence(lengths.alpha)} interval", figures.intervals(ends)),
         ]
     )
 

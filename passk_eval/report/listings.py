@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from passk_eval.api.generate import Preview
     from passk_eval.api.history import History
     from passk_eval.api.listings import Catalog, RunList
+    from passk_eval.api.pick import PickDryRun
 
 _LONGEST_VALUE = 40
 _COUNTS = ("problems", "samples", "new_samples", "correct", "wrong", "unanswered")
@@ -221,3 +222,15 @@ def _still_to_pay(run: "DryRun") -> list[str]:
             "gain takes far less: `passk-eval plan` says how much."
         )
     return lines
+
+
+def pick_dry_run_document(run: "PickDryRun") -> Document:
+    _, table, *cost = dry_run_document(run)
+    title = f"Dry run of a pick among {figures.counted(len(run.checkpoints), 'checkpoint')}"
+    plan = "Choosing needs no new samples."
+    if run.choosing_samples:
+        plan = (
+            f"Choosing takes {figures.counted(run.rounds, 'round')} and about "
+            f"{run.choosing_samples:,} more samples. The gate on the winner comes after it."
+        )
+    return [Paragraph(title, "title"), table, Paragraph(plan), *cost]

@@ -18,10 +18,9 @@ from passk_eval.analysis.watch import WatchResult
 from passk_eval.report.comparison import comparison_document
 from passk_eval.report.document import Document, Paragraph
 from passk_eval.report.figures import counted, points
-from passk_eval.report.gate import gate_document
+from passk_eval.report.gate import gate_document, pick_document
 from passk_eval.report.lengths import lengths_document
 from passk_eval.report.listings import summary_document
-from passk_eval.report.pick import pick_document
 from passk_eval.report.plan import plan_document
 from passk_eval.report.scores import measure_name, scores_document
 from passk_eval.report.study import study_document

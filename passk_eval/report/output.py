@@ -8,7 +8,7 @@ import os
 import struct
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, fields, is_dataclass
+from dataclasses import asdict, dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,9 @@ from passk_eval.analysis.changes import with_largest_k
 from passk_eval.analysis.comparison import Comparison
 from passk_eval.analysis.gate import GateResult
 from passk_eval.analysis.pick import Pick
-from passk_eval.analysis.result import records
+from passk_eval.analysis.result import Result, records
 from passk_eval.analysis.scores import Scores, for_people
 from passk_eval.analysis.study import Study
-from passk_eval.analysis.watch import WatchResult
 from passk_eval.checks import source_notices
 from passk_eval.checks.problems import digests_of
 from passk_eval.errors import PasskError
@@ -30,15 +29,14 @@ from passk_eval.report.document import Document
 from passk_eval.report.latex import latex_text
 from passk_eval.report.markdown import markdown_text
 from passk_eval.report.notebook import document_of
-from passk_eval.report.plots import write_plot
-from passk_eval.report.saving import add_to_job_summary, write_page
+from passk_eval.report.saving import add_to_job_summary, clear_file, write_page
 from passk_eval.report.terminal import for_stdout
 from passk_eval.report.text import one_line
 
 logger = logging.getLogger(__name__)
 
 _WITHOUT_WARNINGS = ("csv", "latex", "counts")
-_VERDICTS = (Comparison, GateResult, Study, WatchResult)
+_VERDICTS = (Comparison, GateResult, Study)
 
 Scalars = tuple[int, float, Mapping[str, float]]
 """A step, its time, and values by tag."""
@@ -46,48 +44,60 @@ Scalars = tuple[int, float, Mapping[str, float]]
 _CASTAGNOLI = 0x82F63B78
 
 
-def write_result(
-    format: str,
-    result: Any,
-    *,
-    document: Document | None = None,
-    rows: Sequence[Any] | None = None,
-    warnings: Sequence[Notice] | None = None,
-    html: Path | None = None,
-    plot: Path | None = None,
-    invocation: Invocation | None = None,
-) -> None:
-    """A public result brings its own document, rows for CSV and warnings; another gives them here.
+@dataclass(frozen=True)
+class Output:
+    """Where a command's result goes. Its page has the command that reproduces it."""
 
-    `invocation` puts the command that reproduces the result on its page.
-    """
-    shown = result
-    if html or plot or format in ("table", "markdown", "latex") or isinstance(result, _VERDICTS):
+    format: str
+    invocation: Invocation
+    html: Path | None = None
+    plot: Path | None = None
+
+    def clear(self) -> None:
+        for flag, path in (("--html", self.html), ("--plot", self.plot)):
+            if path:
+                clear_file(flag, path)
+
+    def write(self, result: Result) -> None:
+        """A public result, everywhere."""
+        for_programs = self.format in ("json", "csv", "counts")
+        if for_programs and not (self.plot or isinstance(result, _VERDICTS)):
+            self.print(result, [])
+            return
         shown = _for_people(result)
-        document = document or document_of(shown)
-    document = document or []
-    texts = {
-        "table": lambda: for_stdout(document),
-        "markdown": lambda: markdown_text(document),
-        "latex": lambda: latex_text(shown, document),
-        "json": lambda: json_text(result),
-        "csv": lambda: csv_text(_csv_rows(result) if rows is None else rows),
-        "counts": lambda: counts_text(result.evaluations),
-    }
-    encoding = sys.stdout.encoding or "utf-8"
-    sys.stdout.write(texts[format]().encode(encoding, "backslashreplace").decode(encoding))
-    sys.stdout.flush()
-    if format in _WITHOUT_WARNINGS:
-        warned = result.comparison if isinstance(result, GateResult) else result
-        for notice in warned.warnings if warnings is None else warnings:
-            logger.info("Note: %s", notice.message)
-    if html:
-        write_page(invocation.added_to(document) if invocation else document, html)
-    if plot:
-        write_plot(shown, plot)
-    # Last, since a file that cannot be written still makes the command fail.
-    if isinstance(result, _VERDICTS):
-        add_to_job_summary(document)
+        document = document_of(shown)
+        self.print(result if for_programs else shown, document)
+        self.save(shown, document)
+        # Last, since a file that cannot be written still makes the command fail.
+        if isinstance(result, _VERDICTS):
+            add_to_job_summary(document)
+
+    def print(self, result: Any, document: Document, rows: Sequence[Any] | None = None) -> None:
+        """`rows` are for CSV, where they are not the result's own."""
+        texts = {
+            "table": lambda: for_stdout(document),
+            "markdown": lambda: markdown_text(document),
+            "latex": lambda: latex_text(result, document),
+            "json": lambda: json_text(result),
+            "csv": lambda: csv_text(_csv_rows(result) if rows is None else rows),
+            "counts": lambda: counts_text(result.evaluations),
+        }
+        encoding = sys.stdout.encoding or "utf-8"
+        sys.stdout.write(texts[self.format]().encode(encoding, "backslashreplace").decode(encoding))
+        sys.stdout.flush()
+        if self.format in _WITHOUT_WARNINGS:
+            warned = result.comparison if isinstance(result, GateResult) else result
+            for notice in warned.warnings:
+                logger.info("Note: %s", notice.message)
+
+    def save(self, result: Result, document: Document) -> None:
+        if self.html:
+            write_page(self.invocation.added_to(document), self.html)
+        # A watch has nothing to draw before its first step.
+        if self.plot and getattr(result, "rows", None):
+            from passk_eval.report.plots import write_plot
+
+            write_plot(result, self.plot)
 
 
 def _for_people(result: Any) -> Any:

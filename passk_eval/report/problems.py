@@ -14,7 +14,7 @@ from passk_eval.evaluation import GradedSample
 from passk_eval.problems.catalog import is_private
 from passk_eval.report import passages
 from passk_eval.report.charts import Axis, Chart, ChartLink, Dot, Line, Picture, Point
-from passk_eval.report.document import Abreast, Column, Element, PageOnly, Paragraph, Section, Table
+from passk_eval.report.document import Abreast, Column, Element, Paragraph, Section, Table
 from passk_eval.report.figures import counted
 from passk_eval.report.passages import Piece, ProblemGroup, ProblemList, QuotedProblem, QuotedSide
 from passk_eval.report.views import outcome_name, outcomes_phrase, problem_name
@@ -39,11 +39,7 @@ _PROGRAM = re.compile(r"^(?:def|assert) ", re.MULTILINE)
 BothViews = tuple[ProblemExamples, ProblemExamples]
 
 
-def problem_sections(comparison: Comparison) -> PageOnly:
-    return PageOnly(lambda: list(_sections(comparison)))
-
-
-def _sections(comparison: Comparison) -> Iterator[Section]:
+def problem_sections(comparison: Comparison) -> Iterator[Section]:
     changes, fair = problem_changes(comparison), at_equal_tries(comparison.pairing)
     chart, targets = _scatter(changes)
     legend = [("dot forgotten", "forgotten"), ("dot gained", "gained"), ("dot", "other")]

@@ -57,11 +57,11 @@ def clear_file(flag: str, path: Path) -> None:
     _followed(path).unlink(missing_ok=True)
 
 
-def write_refusal(message: str, files: dict[str, Path]) -> None:
+def write_refusal(message: str, files: list[tuple[str, Path]]) -> None:
     """The command line may not have been understood, so only what we wrote is replaced."""
     document = [Paragraph(f"Error: {message}", "note"), Paragraph(_NO_RESULT, "conclusion", "bad")]
     add_to_job_summary(document)
-    for flag, path in files.items():
+    for flag, path in files:
         try:
             was_ours = _is_ours(flag, path) and os.access(path, os.W_OK)
             if was_ours:

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from passk_eval.analysis.scores import ScoreRow, Scores, for_people
 from passk_eval.report import figures
 from passk_eval.report.changes import listing, opening
+from passk_eval.report.comparison import health_columns
 from passk_eval.report.document import Column, Document, Paragraph, Table, notes
 from passk_eval.report.names import short_names, slice_names
-from passk_eval.report.soundness import health_columns
 from passk_eval.selection import AVERAGE
 from passk_eval.steps import trainings
 
@@ -68,10 +68,6 @@ def _table(header: str, names: Sequence[str], rows: Sequence[ScoreRow]) -> Table
         Column("problems", [f"{row.problems:,}" for row in rows[::step]]),
     ]
     for index, measure in enumerate(measures):
-        same = rows[index::step]
-        intervals = figures.intervals(
-            [figures.points(row.low) for row in same], [figures.points(row.high) for row in same]
-        )
-        cells = [f"{figures.points(x.estimate)} {y}" for x, y in zip(same, intervals, strict=True)]
-        columns.append(Column(measure, cells))
+        triples = [[*map(figures.points, (x.estimate, x.low, x.high))] for x in rows[index::step]]
+        columns.append(Column(measure, figures.with_intervals(triples)))
     return Table([*columns, *health_columns([row.health for row in rows[::step]])])

@@ -6,7 +6,13 @@ from statistics import mean
 from passk_eval.analysis.drops import Drop, shown_drops
 from passk_eval.analysis.study import MethodScore, Study, StudyRow
 from passk_eval.report import figures
-from passk_eval.report.changes import change_columns, change_sentence, listing, with_drops
+from passk_eval.report.changes import (
+    change_columns,
+    change_sentence,
+    listing,
+    method_name,
+    with_drops,
+)
 from passk_eval.report.charts import Axis, Chart, Dot, Line, Picture, points_axis
 from passk_eval.report.command import settings_section
 from passk_eval.report.document import (
@@ -24,14 +30,6 @@ from passk_eval.report.document import (
 )
 from passk_eval.report.text import shortened
 from passk_eval.stats.seeds import MOST_SEEDS, POWER
-
-_TESTS = {
-    "welch": "Welch's test on the seeds",
-    "paired": "paired t-test on the seeds",
-    "subsample": "subsampling test",
-    "calibrated": "calibrated test",
-    "across-problems": "paired t-test across problems",
-}
 
 
 def study_document(study: Study) -> Document:
@@ -62,13 +60,6 @@ def benchmarks(study: Study) -> list[str]:
     return list(dict.fromkeys(score.benchmark for score in study.scores))
 
 
-def test_name(study: Study) -> str:
-    name = _TESTS[study.test]
-    if study.test == "subsample":
-        name += f", m={study.m}, {study.iterations:,} iterations"
-    return f"{name}, Holm's correction of p" if study.correction == "holm" else name
-
-
 def seeds_phrase(study: Study) -> str:
     if study.unit == "checkpoint":
         return "one checkpoint a method"
@@ -79,7 +70,7 @@ def seeds_phrase(study: Study) -> str:
 def _design(study: Study) -> str:
     sizes = figures.sample_size([each for _, counts in study.alignment.sides for each in counts])
     problems = figures.counted(study.rows[-1].problems, "problem")
-    return f"{problems}, {sizes}, {seeds_phrase(study)}; {test_name(study)}"
+    return f"{problems}, {sizes}, {seeds_phrase(study)}; {method_name(study)}"
 
 
 def _verdicts(study: Study) -> list[str]:

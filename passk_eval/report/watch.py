@@ -35,7 +35,7 @@ def watch_document(watch: WatchResult) -> Document:
             f"{listing(watch.benchmarks)}; {figures.span(min(games), max(games))} games a step; "
             f"{figures.confidence(watch.alpha)} intervals, each for its step alone"
         ),
-        Section("figure", "Over the run", [PageOnly(lambda: list(_drawn(watch)))]),
+        Section("figure", "Over the run", [PageOnly(lambda: _drawn(watch))]),
         Section("steps", "Each step", [_table(watch)]),
         Paragraph(
             f"The change is in pass@{watch.k}, against the base's games of the same step. Evidence "
@@ -87,12 +87,12 @@ def _table(watch: WatchResult) -> Table:
     *scores, lengths = (
         Column(panel.name, _cells(panel, [watch.base_measures, *rows])) for panel in watch.panels
     )
-    changes = _with_intervals([[*map(figures.signed, (x.difference, x.low, x.high))] for x in rows])
+    changes = [[*map(figures.signed, (row.difference, row.low, row.high))] for row in rows]
     return Table(
         [
             Column("step", ["base", *(str(row.step) for row in rows)], figures=False),
             *scores,
-            Column("change", ["", *changes], detail=True),
+            Column("change", ["", *figures.with_intervals(changes)], detail=True),
             Column("evidence", ["", *(_times(row.evidence) for row in rows)]),
             Column(lengths.header, lengths.cells, detail=True),
         ],
@@ -102,14 +102,9 @@ def _table(watch: WatchResult) -> Table:
 
 def _cells(panel: Panel, rows: Sequence[Measures]) -> list[str]:
     if panel.field != "tokens":
-        return _with_intervals([[*map(figures.points, panel.of(row))] for row in rows])
+        return figures.with_intervals([[*map(figures.points, panel.of(row))] for row in rows])
     decimals = 1 if max(row.tokens for row in rows) < 100 else 0
-    return _with_intervals([[f"{x:.{decimals}f}" for x in panel.of(row)] for row in rows])
-
-
-def _with_intervals(triples: Sequence[Sequence[str]]) -> list[str]:
-    values, lows, highs = zip(*triples, strict=True)
-    return [f"{x} {ends}" for x, ends in zip(values, figures.intervals(lows, highs), strict=True)]
+    return figures.with_intervals([[f"{x:.{decimals}f}" for x in panel.of(row)] for row in rows])
 
 
 def _times(evidence: float) -> str:

@@ -72,7 +72,7 @@ def test_a_side_that_was_cut_off_says_nothing_of_larger_budgets(cli, sides):
 
 def test_the_figure_ends_on_the_full_scores(cli, sides):
     pytest.importorskip("matplotlib")
-    from passk_eval.report.plots.comparison import lengths_figure
+    from passk_eval.report.plots import lengths_figure
 
     scores, fitting = lengths_figure(passk_eval.lengths(*FILES, k=2, budgets=[64])).axes
     for line, side in zip(scores.lines, sides, strict=True):

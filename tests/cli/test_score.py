@@ -130,8 +130,8 @@ def test_steps_come_in_numeric_order_with_the_best_for_each_k(cli, tmp_path, quo
 
 def test_fifty_steps_on_six_benchmarks_make_a_readable_figure(tmp_path):
     pytest.importorskip("matplotlib")
-    from passk_eval.report.plots.scores import scores_figure
-    from passk_eval.report.plots.style import paper_style
+    from passk_eval.report.plot_style import paper_style
+    from passk_eval.report.plots import scores_figure
 
     for step in range(1, 51):
         counts = {f"benchmark{i}": [step % 5, i] for i in range(6)}

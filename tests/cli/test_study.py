@@ -272,7 +272,7 @@ def test_the_pages_command_gives_the_same_rows(cli, two, arguments):
 
 def test_the_figure_has_a_dot_for_every_seed(cli, two):
     pytest.importorskip("matplotlib")
-    from passk_eval.report.plots.scores import study_figure
+    from passk_eval.report.plots import study_figure
 
     result = passk_eval.study({"GRPO": "grpo-s*", "F-GRPO": "fgrpo-s*"}, k=4)
     for axes, name in zip(study_figure(result).axes, ("average", "a", "b"), strict=True):

@@ -28,7 +28,7 @@ def train(cli, tiny_model, problems):
 @pytest.fixture
 def rollouts(tiny_model, monkeypatch):
     """The texts, rewards and advantages of every rollout, as the loss gets them."""
-    from passk_eval.focal.graded_trainer import GradedTrainer
+    from passk_eval.focal.trl_setup import GradedTrainer
 
     seen, original = [], GradedTrainer._generate_and_score_completions
 
@@ -94,7 +94,7 @@ def test_a_plug_in_grader_gives_the_reward(train, rollouts, tmp_path):
 def test_an_interrupted_run_resumes_where_its_last_state_was_saved(
     train, tmp_path, monkeypatch, rollouts, saved
 ):
-    from passk_eval.focal.graded_trainer import StepLog
+    from passk_eval.focal.trl_setup import StepLog
 
     flags = ["--raw", "--save-every", saved, "--trl-option", "num_iterations=2"]
     flags += ["--keep-checkpoints"]
@@ -179,7 +179,7 @@ def test_the_kl_terms_reference_is_the_whole_starting_model(
     import torch
     from transformers import AutoModelForCausalLM
 
-    from passk_eval.focal.graded_trainer import GradedTrainer
+    from passk_eval.focal.trl_setup import GradedTrainer
 
     model = AutoModelForCausalLM.from_pretrained(tiny_model)
     model = peft.get_peft_model(model, peft.LoraConfig(init_lora_weights=False))

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from passk_eval.cli.main import main
-from passk_eval.focal.graded_trainer import GradedTrainer
+from passk_eval.focal.trl_setup import GradedTrainer
 
 rank = int(os.environ["RANK"])
 rollouts = []

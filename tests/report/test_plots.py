@@ -44,7 +44,7 @@ def test_each_format_is_written_and_is_the_same_twice(name, start):
 
 
 def test_a_comparisons_curves_pass_through_the_tables_figures():
-    from passk_eval.report.plots.comparison import comparison_figure
+    from passk_eval.report.plots import comparison_figure
 
     sides = [counts(name, rate, benchmarks="ab") for name, rate in (("x", 0.3), ("y", 0.9))]
     comparison = compare(*sides, k=[1, 16])
@@ -56,7 +56,7 @@ def test_a_comparisons_curves_pass_through_the_tables_figures():
 
 
 def test_many_checkpoints_are_drawn_over_their_steps():
-    from passk_eval.report.plots.scores import scores_figure
+    from passk_eval.report.plots import scores_figure
 
     sources = [counts(f"step{step}.jsonl", step / 100) for step in (100, 20, 60)]
     scores = score([counts("base.jsonl", 0.1), *sources], k=[1, 16])
@@ -70,7 +70,7 @@ def test_many_checkpoints_are_drawn_over_their_steps():
 
 @pytest.mark.parametrize("pool", [False, True])
 def test_few_sources_are_drawn_over_k(pool):
-    from passk_eval.report.plots.scores import scores_figure
+    from passk_eval.report.plots import scores_figure
 
     scores = score(counts("x.jsonl", 0.5, benchmarks="ab"), k=4, pool=pool)
     curve = dict(scores_figure(scores).axes[0].lines[0].get_xydata())
@@ -78,8 +78,8 @@ def test_few_sources_are_drawn_over_k(pool):
 
 
 def test_long_names_cover_neither_the_curves_nor_each_other():
-    from passk_eval.report.plots.comparison import comparison_figure
-    from passk_eval.report.plots.style import paper_style
+    from passk_eval.report.plot_style import paper_style
+    from passk_eval.report.plots import comparison_figure
 
     tasks = [f"hendrycks_math_counting_and_{word}" for word in ("prob", "sums", "sets", "maps")]
     sides = [counts(f"{x}-SmolLM2-135M-Instruct-34fb1f.jsonl", 1, benchmarks=tasks) for x in "ab"]
@@ -93,8 +93,7 @@ def test_long_names_cover_neither_the_curves_nor_each_other():
 
 
 def test_too_many_benchmarks_leave_the_average():
-    from passk_eval.report.plots.comparison import comparison_figure
-    from passk_eval.report.plots.scores import scores_figure
+    from passk_eval.report.plots import comparison_figure, scores_figure
 
     sides = [counts(name, 1, n=2, benchmarks=range(25)) for name in ("x.jsonl", "y.jsonl")]
     assert [axes.get_title() for axes in scores_figure(score(sides)).axes] == ["Average"]

@@ -12,7 +12,7 @@ from functools import partial
 from passk_eval.errors import PasskError
 from passk_eval.finishes import NO_MESSAGES
 from passk_eval.models.engine import Request, Sample, Task
-from passk_eval.models.episodes.episode import Crash, Episode, EpisodeSpec, Player, conversation
+from passk_eval.models.episodes import Crash, Episode, EpisodeSpec, Player, conversation
 from passk_eval.models.episodes.runner import RunnerPlayer
 from passk_eval.models.server.client import Client, explain
 from passk_eval.models.server.completion import SEEDS

@@ -23,7 +23,7 @@ from inspect_ai.util._display import init_display_type
 from passk_eval.errors import PasskError, name_some
 from passk_eval.finishes import TIME_LIMIT
 from passk_eval.models.engine import Task
-from passk_eval.models.episodes.episode import Crash, Episode, EpisodeSpec, verdict_of
+from passk_eval.models.episodes import Crash, Episode, EpisodeSpec, verdict_of
 from passk_eval.models.server.completion import SEEDS, RequestWriter
 from passk_eval.problems.inspect_tasks import load_task, samples_of
 

@@ -11,7 +11,7 @@ from typing import Any
 from passk_eval import conditions
 from passk_eval.errors import PasskError
 from passk_eval.models.engine import RenderedPrompt, Replica
-from passk_eval.models.episodes.episode import EpisodeSpec
+from passk_eval.models.episodes import EpisodeSpec
 from passk_eval.models.episodes.runner import Runner
 from passk_eval.models.process_replica import ProcessReplica
 from passk_eval.models.server.client import converse

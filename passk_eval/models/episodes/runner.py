@@ -18,7 +18,7 @@ from passk_eval.finishes import plain_finish
 from passk_eval.grading.plugin import SYNONYMS, describe_error, load_function
 from passk_eval.grading.plugin_grader import place_of, source_digest
 from passk_eval.models.engine import Task
-from passk_eval.models.episodes.episode import Crash, Episode, EpisodeSpec, verdict_of
+from passk_eval.models.episodes import Crash, Episode, EpisodeSpec, verdict_of
 from passk_eval.options import Options, Sampling, flag_of
 
 _OF_THE_PROBLEM = ("problem", "gold", "id", "details", "benchmark", "messages")

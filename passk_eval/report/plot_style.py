@@ -2,9 +2,11 @@
 
 import io
 import logging
+import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import matplotlib.style
@@ -13,7 +15,7 @@ from matplotlib.figure import Figure
 
 from passk_eval.evaluation import UNNAMED_BENCHMARK
 from passk_eval.report.charts import k_ticks
-from passk_eval.report.saving import FIGURE_CREATOR
+from passk_eval.report.saving import FIGURE_CREATOR, save
 from passk_eval.report.text import shortened
 from passk_eval.selection import AVERAGE, POOLED
 
@@ -77,11 +79,11 @@ def paper_style() -> Iterator[None]:
         log.info("The figure's font lacks some characters of a name, and shows boxes for them.")
 
 
-def rendered(figure: Figure, format: str) -> bytes:
-    """The same result gives the same bytes."""
-    content = io.BytesIO()
+def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
+    """The file's ending chooses the format. The same result gives the same bytes."""
+    content, format = io.BytesIO(), Path(path).suffix[1:].casefold()
     figure.savefig(content, format=format, metadata=_METADATA[format])
-    return content.getvalue()
+    save("--plot", path, content.getvalue())
 
 
 def series(index: int, count: int) -> dict[str, Any]:
