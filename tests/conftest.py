@@ -10,7 +10,6 @@ from passk_eval.cli.main import main
 from passk_eval.digest import digest
 from passk_eval.models import local_model
 from tests import tiny_models
-from tests.command_lines import without_replaced
 from tests.thread_engine import Asked, ThreadReplica
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -44,10 +43,9 @@ def cli(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
 
-    def run(*arguments, as_typed=False):
+    def run(*arguments):
         capsys.readouterr()
-        words = [str(argument) for argument in arguments]
-        code = main(words if as_typed else without_replaced(words))
+        code = main([str(argument) for argument in arguments])
         return Finished(code, *capsys.readouterr())
 
     return run

@@ -14,9 +14,9 @@ from typing import Any
 import typer
 
 from passk_eval.cli import compare, config, console, focal, gate, help, runs
-from passk_eval.cli.options import GENERATION, Command
+from passk_eval.cli.options import Command
 from passk_eval.errors import PasskError
-from passk_eval.options import expanded, given_twice
+from passk_eval.options import Options, expanded, given_twice
 from passk_eval.version import VERSION
 
 COMMANDS: dict[str, Command | typer.Typer] = {
@@ -36,7 +36,11 @@ COMMANDS: dict[str, Command | typer.Typer] = {
     "benchmarks": runs.benchmarks,
     "focal": focal.command,
 }
-_OF_ONE_SIDE = {each.name for each in GENERATION} - {"split", "subset"}
+# A flag's second value overrides its first, as in other programs. But with these, both are meant:
+_AS_IF_A_LIST = {"k", "by"}
+# And where there are two sides, one of a setting's values may be meant for each.
+_OVERRIDABLE = {"n", "limit", "out", "workers", "concurrency", "request_timeout", "retry_for"}
+_OF_A_SIDE = vars(Options()).keys() - _OVERRIDABLE
 _FILES = ("html", "plot", "forgotten")
 ERROR = 2
 _TYPER_INTERRUPTED = 130
@@ -176,8 +180,10 @@ def _refuse_repeats(command: Any, arguments: Sequence[str]) -> None:
     """The parser would take the last of two values, in silence."""
     while arguments and arguments[0] in getattr(command, "commands", {}):
         command, arguments = command.commands[arguments[0]], arguments[1:]
-    options = [each for each in command.params if each.param_type_name == "option"]
-    single = [each for each in options if not each.multiple]
+    offered = {each.name for each in command.params}
+    only_once = _AS_IF_A_LIST | (_OF_A_SIDE if "for_base" in offered else set())
+    options = [each for each in command.params if each.name in only_once]
+    single = [each for each in options if not (each.multiple or each.is_flag)]
     context = typer.Context(
         command, resilient_parsing=True, ignore_unknown_options=True, help_option_names=help.FLAGS
     )
@@ -189,14 +195,12 @@ def _refuse_repeats(command: Any, arguments: Sequence[str]) -> None:
     values, _, _ = parser.parse_args(list(arguments))
     for option in single:
         if len(set(values.get(option.name, ()))) > 1:
-            raise _repeated(option, {each.name for each in options})
+            raise _repeated(option, offered)
 
 
 def _repeated(option: Any, offered: set[str]) -> PasskError:
     flag = min(option.opts, key=len)
-    if option.is_flag:
-        return PasskError(f"{flag} and {option.secondary_opts[0]} are both given. Keep one.")
-    if "for_base" in offered and option.name in _OF_ONE_SIDE:
+    if option.name not in _AS_IF_A_LIST:
         return given_twice(flag)
     remedy = "Keep one."
     if option.name == "k" and "no_worse" in offered:

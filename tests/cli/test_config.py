@@ -8,7 +8,7 @@ def ks(cli):
     Path("c.csv").write_text("id,n,c\na,8,1\nb,8,4\n")
 
     def scored(*flags):
-        done = cli("score", "c.csv", "--format", "json", *flags, as_typed=True)
+        done = cli("score", "c.csv", "--format", "json", *flags)
         assert done.code == 0, done.err
         return [row["k"] for row in done.json["rows"]]
 
@@ -102,35 +102,16 @@ def test_a_flag_can_turn_off_a_configured_switch(cli):
         ("gate m m --for-base top-p=0.5 --for-base top_p=1", "top_p"),
         ("gate m m --for-base raw=true --for-base chat=true", "chat"),
         ("compare m m --top-p 0.5 --top-p 1", "--top-p"),
-        ("gate a b -n 8 --samples 16", "-n"),
-        ("gate a b --min-gain 5 --min-gain=-1", "--min-gain"),
+        ("gate a b -k 1 -k 256", "-k"),
+        ("pick a b -k 1 --k 256", "-k"),
         ("watch a b -k1 -k256", "-k"),
         ("score a --by level --by topic", "--by"),
-        ("generate m --temperature 0.6 --temperature 1", "--temperature"),
-        ("history --out a --out b", "--out"),
-        ("focal train a b --gamma 0 --gamma 1", "--gamma"),
     ],
 )
 def test_an_option_with_two_values_is_an_error(cli, line, name):
-    finished = cli(*line.split(), as_typed=True)
+    finished = cli(*line.split())
     assert finished.code == 2 and f"{name} is given twice" in finished.err
-
-
-@pytest.mark.parametrize(
-    ("line", "remedy"),
-    [
-        ("gate a b -k 1 -k 256", "guard the other with --no-worse K:POINTS.\n"),
-        ("pick a b -k 1 --k 256", "guard the other with --no-worse K:POINTS.\n"),
-        ("compare a b --top-p 0.5 --top-p 1", "use --for-base and --for-candidate.\n"),
-        ("score a --top-p 0.5 --top-p 1", "would count. Keep one.\n"),
-        ("score a --raw --chat", "--chat and --raw are both given. Keep one.\n"),
-    ],
-)
-def test_the_remedy_for_a_repeat_is_one_that_the_command_has(cli, line, remedy):
-    finished = cli(*line.split(), as_typed=True)
-    assert finished.code == 2 and finished.err.endswith(remedy)
 
 
 def test_a_repeat_that_changes_nothing_is_no_error(ks):
     assert ks("--top-k", "5", "--top-k=5", "--stop", "--top-k", "-k", "1", "-k", "2") == [1, 2]
-    assert ks("--pool", "--pool", "-k", "1") == [1]

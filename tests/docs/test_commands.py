@@ -128,7 +128,7 @@ def run(cli, line):
     words = [match for word in words for match in sorted(glob.glob(word)) or [word]]  # noqa: PTH207
     if words[:2] == ["focal", "train"]:
         shutil.rmtree(words[3], ignore_errors=True)
-    done = cli(*words, as_typed=True)
+    done = cli(*words)
     assert done.code in ((0, 1, 3) if words[0] in ("gate", "pick") else (0,)), f"{line}\n{done.err}"
     return None
 

@@ -11,7 +11,6 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.command_lines import without_replaced
 from tests.stored_runs import assert_each_sample_once, parts_of, run_folders, samples_of
 
 N = 3000
@@ -32,7 +31,7 @@ def start():
     started = []
 
     def start(*arguments, **options):
-        command = [sys.executable, "-c", PROGRAM, *without_replaced(arguments)]
+        command = [sys.executable, "-c", PROGRAM, *arguments]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         environment = os.environ | {"OMP_NUM_THREADS": "1"}
         started.append(subprocess.Popen(command, env=environment, **pipes, **options))
