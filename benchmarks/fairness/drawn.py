@@ -118,6 +118,9 @@ class Store:
     def tokens(self, side: int, problem: int) -> Ints:
         return self._columns[side]["tokens"][problem]
 
+    def tokens_read(self, side: int, used: Ints) -> int:
+        return sum(int(self.tokens(side, problem)[:n].sum()) for problem, n in enumerate(used))
+
     def samples_read(self, side: int, used: Ints) -> Evaluation:
         chosen = np.arange(self._columns[side]["correct"].shape[1]) < used[:, None]
         return Evaluation(label="ab"[side], benchmarks=tuple(self._counts(side, chosen).values()))

@@ -99,6 +99,19 @@ class Ledger:
         self._forget()
         self.refresh()
 
+    def _forget(self) -> None:
+        self.parts: list[Part] = []
+        self.ungraded: dict[Part, int] = {}
+        """With the number of samples in each."""
+        self.faults: dict[str, str] = {}
+        """Parts that are damaged or missing, and which of the two."""
+        self._sizes: dict[str, int] = {}
+        self._unsaved: list[PartGrades] = []
+        self._width = self._planned.copy()
+        self._start = np.cumsum(self._width) - self._width
+        self._end = int(self._width.sum())
+        self._columns = {name: np.full(self._end, *each) for name, each in _EMPTY.items()}
+
     def __getitem__(self, column: str) -> NDArray[Any]:
         """By slot: "outcome", "part" (a position in `parts`), or a trait of the samples.
 
@@ -177,19 +190,6 @@ class Ledger:
 
     def describe_faults(self) -> list[str]:
         return [f"{part_path(self.folder, name)} is {fault}" for name, fault in self.faults.items()]
-
-    def _forget(self) -> None:
-        self.parts: list[Part] = []
-        self.ungraded: dict[Part, int] = {}
-        """With the number of samples in each."""
-        self.faults: dict[str, str] = {}
-        """Parts that are damaged or missing, and which of the two."""
-        self._sizes: dict[str, int] = {}
-        self._unsaved: list[PartGrades] = []
-        self._width = self._planned.copy()
-        self._start = np.cumsum(self._width) - self._width
-        self._end = int(self._width.sum())
-        self._columns = {name: np.full(self._end, *each) for name, each in _EMPTY.items()}
 
     def _load(self, pending: dict[str, Part]) -> None:
         for part, table in self.graded_parts():

@@ -169,7 +169,7 @@ class FileSamples:
 
     def _grade(self, pool: "GradingPool", chosen: Mapping[str, Flags]) -> None:
         """As the samples stream by, with a bounded amount of text in flight."""
-        golds = defaultdict(list)
+        golds: dict[Grader, list[Attempt]] = defaultdict(list)
         for name, spec in self.specs.items():
             golds[spec] += [_attempt(name, x) for x in self.benchmarks[name].problems.values()]
         for spec, attempts in golds.items():
