@@ -97,10 +97,6 @@ class Lengths(Result, HasAverage[BudgetRow]):
     sides: tuple[SourceLengths, SourceLengths] = field(repr=False, compare=False)
 
 
-def mean_tokens(benchmarks: Sequence[BenchmarkCounts]) -> float | None:
-    return share(benchmarks, "tokens")
-
-
 def asked_budgets(budgets: Sequence[int] | None) -> list[int] | None:
     if budgets is not None and not (0 < len(budgets) <= MOST_BUDGETS and min(budgets) >= 1):
         raise PasskError(

@@ -4,7 +4,6 @@ In each round, those that are left play the same problems, and the better half g
 from the games in their order, so stored samples give the same choice again.
 """
 
-import logging
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -29,8 +28,6 @@ from passk_eval.stats.games import BASE, YES, Ending, GameRequest, Rules, Series
 if TYPE_CHECKING:
     import pandas
 
-log = logging.getLogger(__name__)
-
 _PART_OF_A_FULL_RUN = 5
 _WORTH_A_TURN = (0, 1 / 3, 2 / 3)
 """For each turn of a round, how much of its share must be left to load every model again."""
@@ -47,7 +44,7 @@ class Rank:
     difference: float | None
     low: float | None
     high: float | None
-    """Its pass@k less the winner's, on the games that both played. `None` for the winner."""
+    """Its pass@k minus the winner's, on the games that both played. `None` for the winner."""
     likely_misses: tuple[str, ...]
     """The guards that it seemed to miss, as flags."""
 
@@ -115,10 +112,16 @@ class Halving:
         """What the games have used. One that several series have read counts once."""
         return sum(int(self._used(side).sum()) for side in range(len(self._series)))
 
+    @property
+    def stage(self) -> str:
+        reached = list(self._reached.values())
+        return f"Round {max(reached)} of {self.rounds}: {reached.count(max(reached))} checkpoints"
+
     def steps(self) -> Steps:
         """Goes as far as the stored samples allow, and asks for more only where they end."""
         left = len(self.order)
         for number in range(1, self.rounds + 1):
+            self._reached |= dict.fromkeys(self.order[:left], number)
             players = [*self._references, *self.order[:left]]
             share = (self.budget - self.samples) / (self.rounds - number + 1)
             end = self.samples + share
@@ -129,14 +132,10 @@ class Halving:
                     break
                 games = self._affordable(players, rest)
                 lacking = partial(self._lacking, players, games)
-                if any(map(lacking, players)):
-                    place = f"Round {number} of {self.rounds}"
-                    log.info("%s: %d checkpoints play on to game %s.", place, left, f"{games[0]:,}")
                 while any(map(lacking, players)):
                     yield lacking
                 for side in players:
                     self._games[side] = games
-            self._reached |= dict.fromkeys(self.order[:left], number)
             self.order[:left] = self._best_first(self.order[:left])
             left = math.ceil(left / 2)
 

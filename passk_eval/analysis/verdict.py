@@ -22,7 +22,7 @@ Verdict = Literal["better", "worse", "inconclusive"]
 Status = Literal["passed", "unclear", "failed"]
 
 _NOTABLE_UNBOXED_GAP = 0.2
-_WORDS = {"better": "better", "worse": "worse", "inconclusive": "unclear"}
+WORDS = {"better": "better", "worse": "worse", "inconclusive": "unclear"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -219,14 +219,14 @@ def unboxed_notices(
         if (row.benchmark, row.k) == (rows[-1].benchmark, k)
         and status_at(row, threshold) != status_at(other, threshold)
     ] or [
-        (row, other, _WORDS[other.verdict])
+        (row, other, WORDS[other.verdict])
         for row, other in pairs
         if row.verdict != other.verdict and not thresholds
     ]
     opening = "Unboxed answers decide the verdict"
     if not changes:
         opening = "One side boxes far fewer answers"
-        changes = [(x, other, _WORDS[other.verdict]) for x, other in pairs if _formats_differ(x)]
+        changes = [(x, other, WORDS[other.verdict]) for x, other in pairs if _formats_differ(x)]
     if not changes:
         return []
     name = rows[-1].benchmark if changes[-1][0].benchmark == rows[-1].benchmark else None
@@ -264,7 +264,7 @@ def judge_notices(
         "on it alone."
     )
     changes = [
-        _recounted_change(row, x, _WORDS[x.verdict])
+        _recounted_change(row, x, WORDS[x.verdict])
         for row, x in zip(rows, by_rules, strict=False)
         if row.benchmark == rows[-1].benchmark
     ]

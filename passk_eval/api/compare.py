@@ -69,7 +69,7 @@ def forgotten_file(comparison: Comparison, options: Options) -> str:
             if ours not in problems and key not in theirs:
                 raise PasskError(
                     f"--forgotten needs each problem's text and gold, and neither side has those "
-                    f"of {ours[1]}. Name the problem file with -b."
+                    f"of {ours[1]}. Name the problem file with -b, or a column with --gold-column."
                 )
             problems[ours] = problems.get(ours) or theirs[key]
     return forgotten_lines(problems)

@@ -137,6 +137,7 @@ class Choice:
             budget = f"{self._halving.budget:,}"
             log.info("Choosing among %d checkpoints, with %s samples.", len(self._own) - 1, budget)
             for requests in self._halving.steps():
+                log.info("%s play on.", self._halving.stage)
                 self._sampler.draw(requests)
         for session, apart in zip(self._own, self._apart, strict=True):
             # A server is probed only once.

@@ -14,8 +14,8 @@ from passk_eval.evaluation import BenchmarkCounts, Evaluation, StopRule
 from passk_eval.grading.grade import Outcome, runs_programs
 from passk_eval.options import Options, Source
 from passk_eval.selection import spoken
-from passk_eval.sources.dumps import dumps_in, without_half_written
 from passk_eval.sources.resolve import is_path, listed, matches, resolve, stored_run
+from passk_eval.sources.training import dumps_in, without_half_written
 from passk_eval.steps import in_step_order, named_step
 
 

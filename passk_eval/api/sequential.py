@@ -37,7 +37,7 @@ def with_drawn(cost: Cost, sessions: Sequence[Session]) -> Cost:
         cost,
         new_samples=sum(each.new_samples.total() for each in sessions),
         new_tokens=sum(each.new_tokens for each in sessions),
-        loads=sum(each.loads for each in sessions),
+        loads=sum(each.loads for each in sessions if each.model.own_engine),
     )
 
 

@@ -63,9 +63,9 @@ def compare(
             raise PasskError(f"--forgotten {forgotten} is also read by -b. Give another name.")
         clear_file("--forgotten", forgotten)
     comparison = passk_eval.compare(base, candidate, options=options, **settings)
-    output.write(comparison)
     if forgotten:
         save("--forgotten", forgotten, forgotten_file(comparison, options).encode())
+    output.write(comparison)
 
 
 @with_flags(

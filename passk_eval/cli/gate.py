@@ -162,15 +162,15 @@ def watch(
     Example: passk-eval watch base.ckpt training -b math --once --margin 1 --plot run.png
     """
     from passk_eval.api.watch import Watch
-    from passk_eval.report.output import prepare_events, write_events
-    from passk_eval.report.saving import add_to_job_summary
+    from passk_eval.report.output import write_events
+    from passk_eval.report.saving import add_to_job_summary, check_folder
     from passk_eval.report.watch import step_line, watch_document
 
     tensorboard = settings.pop("tensorboard")
     settings["allow"] = settings["allow"] or ()
     watching = Watch(base, folder, Alarm(**settings), options)
     if tensorboard:
-        prepare_events(expanded(tensorboard))
+        check_folder("--tensorboard", tensorboard, expanded(tensorboard))
     logged: list[Any] = []
 
     def keep_up(result: Any) -> None:

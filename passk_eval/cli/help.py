@@ -16,7 +16,7 @@ _COMMON = {
     "score": "-b -n -k --limit --metric --max-tokens --server --grader --pool --by --format --plot",
     "compare": "-b -n -k --limit --max-tokens --stop-after --server --grader --test --pool "
     "--common --curve --by --forgotten --format --html --plot",
-    "gate": "-b -n -k --min-gain --no-worse --max-truncated --test --budget --resolution "
+    "gate": "-b -n -k --min-gain --no-worse --max-length-ratio --test --budget --resolution "
     "--dry-run --for-candidate --max-tokens --server --out --format --html",
     "watch": "-b -k --games --margin --once --keep-going --max-tokens -E --out --format "
     "--tensorboard --html --plot",
@@ -52,7 +52,8 @@ def _text(command: Any, path: str, everything: bool) -> str:
     if below:
         words.append("COMMAND")
     blocks = [f"Usage: {' '.join([path, *words])} [FLAGS]"]
-    blocks += [textwrap.fill(x, width) for x in paragraphs if not x.startswith(_EXAMPLE)]
+    prose = [each for each in paragraphs if not each.startswith(_EXAMPLE)]
+    blocks += [textwrap.fill(each, width, break_on_hyphens=False) for each in prose]
     examples = [f"  {x.removeprefix(_EXAMPLE)}" for x in paragraphs if x.startswith(_EXAMPLE)]
     blocks.append("\n".join(["Examples:", *examples]))
 

@@ -112,7 +112,7 @@ def benchmarks(output: "Output") -> None:
 
 @with_flags(flags.STORE, flags.FORMATS)
 def history(options: Options, output: "Output") -> None:
-    """List the gate's verdicts, newest first.
+    """List the verdicts of gate and pick, newest first.
 
     Example: passk-eval history
 

@@ -74,8 +74,7 @@ CRITERIA = group(
     "Checks",
     ("k", "--k -k", "K", "Gate on the change in pass@K."),
     ("min_gain", "--min-gain", "POINTS",
-     "The interval of the average change must lie above this. "
-     "A negative value makes a regression gate."),
+     "The average change must be shown to exceed this; below 0, it allows a drop."),
     ("no_worse", "--no-worse", "K:POINTS",
      "Also rule out this drop. Or BENCHMARK:K:POINTS, or each:K:POINTS. Repeatable."),
     ("max_truncated", "--max-truncated", "PERCENT",
@@ -92,8 +91,7 @@ CRITERIA = group(
 ) + group(
     PANEL,
     ("test", "--test", "NAME",
-     "subsample (the paper's), sequential (stops once it is clear), calibrated or "
-     "across-problems."),
+     "sequential (stops once it is clear), subsample, calibrated or across-problems."),
     of=Criteria,
 ) + SETTINGS
 _OF_A_PICK = group(

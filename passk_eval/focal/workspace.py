@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from passk_eval.errors import PasskError, name_some
+from passk_eval.sources.training import saved_steps
 
 LOG = "rewards.jsonl"
 SETTINGS = "training.json"
@@ -51,14 +52,9 @@ class Workspace:
         saved.rename(kept)
 
     def latest_state(self) -> Path | None:
-        """The trainer writes trainer_state.json last, so a state cut short has no valid one."""
-        steps = {}
-        for marker in self.states.glob("checkpoint-*/trainer_state.json"):
-            try:
-                steps[marker.parent] = json.loads(marker.read_text())["global_step"]
-            except ValueError:
-                continue
-        return max(steps, key=steps.__getitem__, default=None)
+        """The last one that the trainer finished saving."""
+        whole = saved_steps(str(self.states)).whole
+        return whole[max(whole)] if whole else None
 
     def finish(self) -> None:
         self._check_output()

@@ -8,7 +8,7 @@ from passk_eval.analysis.curve import CurvePoint
 from passk_eval.analysis.drops import Drop
 from passk_eval.analysis.lengths import BudgetRow
 from passk_eval.analysis.study import Study, StudyRow
-from passk_eval.analysis.verdict import ComparisonRow, verdict_of
+from passk_eval.analysis.verdict import WORDS, ComparisonRow, verdict_of
 from passk_eval.errors import name_some
 from passk_eval.evaluation import UNNAMED_BENCHMARK
 from passk_eval.report import figures
@@ -16,7 +16,6 @@ from passk_eval.report.document import Column
 from passk_eval.selection import AVERAGE, POOLED
 
 TestedRow = ComparisonRow | StudyRow | BudgetRow
-WORDS = {"better": "better", "worse": "worse", "inconclusive": "unclear"}
 _MOST_AMOUNTS = 3
 _TESTS = {
     "welch": "Welch's test on the seeds",

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 
 from passk_eval.analysis.changes import WhatIf, without_lone_samples
 from passk_eval.analysis.comparison import Comparison, sample_sizes
-from passk_eval.analysis.drops import drops_in_counts
+from passk_eval.analysis.drops import Drop, drops_in_counts
 from passk_eval.evaluation import BenchmarkCounts
 from passk_eval.report import figures
 from passk_eval.report.changes import (
@@ -81,9 +81,13 @@ def _key(comparison: Comparison) -> list[Paragraph]:
 def _verdict_sentence(comparison: Comparison) -> str:
     rows, alpha, pairing = comparison.overall, comparison.alpha, comparison.pairing
     sentence = change_sentence(names(comparison)[1], rows, alpha)
-    if len(pairing.benchmarks) == 1:
-        return sentence
-    drops = drops_in_counts(pairing, [row.k for row in rows], comparison.test, alpha)
+    drops = [
+        Drop(row.benchmark, row.k, row.difference, row.p_value)
+        for row in sorted(comparison.slices, key=lambda row: row.difference)
+        if row.verdict == "worse"
+    ]
+    if len(pairing.benchmarks) > 1:
+        drops[:0] = drops_in_counts(pairing, [row.k for row in rows], comparison.test, alpha)
     return with_drops(sentence, drops)
 
 
@@ -130,18 +134,21 @@ def _slices(comparison: Comparison) -> Document:
         return []
     column, values = slice_names([row.benchmark for row in rows])
     step = len(comparison.overall)
+    sizes = [f"{row.problems:,}" if place % step == 0 else "" for place, row in enumerate(rows)]
     columns = [
         names_column(column, values),
-        Column("size", [f"{x.problems:,}" if i % step == 0 else "" for i, x in enumerate(rows)]),
+        Column("problems", sizes, detail=True),
         Column("k", [str(row.k) for row in rows]),
         *score_columns(rows),
         *change_columns(rows, comparison.alpha),
     ]
     test = "t-test" if comparison.test == "across-problems" else "calibrated test"
     key = (
-        f"By the {test}. P-values are corrected for {len(rows) // step} slices; intervals are not."
+        f"By the {test}. The p-values and verdicts are corrected for {len(rows) // step} slices; "
+        "the intervals are not."
     )
-    return [Section("slices", f"By {column}", [Table(columns, f"By {column}"), Paragraph(key)])]
+    table = Table(columns, f"pass@k for each {column}, in points")
+    return [Section("slices", f"By {column}", [table, Paragraph(key)])]
 
 
 def health_section(comparison: Comparison) -> Section:
@@ -154,7 +161,7 @@ def health_section(comparison: Comparison) -> Section:
     lengths = [[share(side, "tokens") for side in both] for both in pairs]
     if all(map(all, lengths)):
         cells = [" -> ".join(f"{mean:,.0f}" for mean in both) for both in lengths]
-        columns.append(Column("tokens", cells))
+        columns.append(Column("mean tokens", cells))
     heading = "Health of the samples"
     meaning = "A gap between the sides here can pass for a change in skill."
     known = [

@@ -5,9 +5,9 @@ from itertools import groupby
 
 from passk_eval.analysis.comparison import Comparison, sample_sizes
 from passk_eval.analysis.curve import Curve, CurvePoint, CurveRange, curve_of
-from passk_eval.analysis.verdict import ComparisonRow
+from passk_eval.analysis.verdict import WORDS, ComparisonRow
 from passk_eval.report import figures
-from passk_eval.report.changes import WORDS, interval_column, listing, opening, score_columns
+from passk_eval.report.changes import interval_column, listing, opening, score_columns
 from passk_eval.report.charts import Chart, Dot, Line, Picture, k_axis, points_axis
 from passk_eval.report.document import (
     Abreast,

@@ -1,7 +1,9 @@
 """The verdict of a gate, or of a pick, laid out for people."""
 
+from passk_eval.analysis.drops import Drop
 from passk_eval.analysis.gate import Check, Cost, GateResult
 from passk_eval.analysis.pick import Pick
+from passk_eval.errors import name_some
 from passk_eval.report import figures
 from passk_eval.report.changes import (
     change_sentence,
@@ -25,21 +27,20 @@ from passk_eval.report.document import (
     notes,
 )
 from passk_eval.report.names import renamed, short_names
+from passk_eval.selection import AVERAGE, POOLED
 
 _TONES: dict[str, Tone] = {"passed": "good", "unclear": "open", "failed": "bad"}
 _SHADES = {"passed": "band better", "failed": "band worse", "unclear": "band"}
 _CONCLUSIONS = {
-    "passed": "PASSED: {} meets every check",
-    "unclear": "UNCLEAR: {} does not pass; it is not shown to meet every check",
-    "failed": "FAILED: {} is shown to miss a check",
+    "passed": "PASSED: {name} meets every check",
+    "unclear": "UNCLEAR: {name} does not pass; it is not shown to meet {checks}",
+    "failed": "FAILED: {name} is shown to miss {checks}",
 }
 _REMEDIES = {
-    "max-truncated": "Raise --max-tokens for both sides, or keep the base.",
-    "max-length-ratio": "Keep the base; `passk-eval lengths` shows what the extra tokens buy.",
+    "max-truncated": "Fewer samples are cut off with a larger --max-tokens for both sides.",
+    "max-length-ratio": "`passk-eval lengths` shows what the extra tokens buy.",
 }
-_AFTER_A_DROP = "Keep the base; `passk-eval compare --html FILE` shows which problems were lost."
-
-_MOST_NAMED = 3
+_AFTER_A_DROP = "`passk-eval compare --html FILE` shows which problems were lost."
 
 
 def gate_document(result: GateResult) -> Document:
@@ -61,11 +62,17 @@ def gate_document(result: GateResult) -> Document:
 
 def _conclusion(result: GateResult) -> str:
     name = names(result.comparison)[1]
-    sentence = _CONCLUSIONS[result.status].format(name)
-    failed = {(each.benchmark, each.k) for each in result.checks if each.status == "failed"}
-    # On a lone benchmark, a failed check has said it all.
-    lone = len(result.comparison.pairing.benchmarks) == 1
-    drops = [drop for drop in result.worse if not (lone and (drop.benchmark, drop.k) in failed)]
+    deciding = [check for check in result.checks if check.status == result.status]
+    flags = listing(list(dict.fromkeys(f"--{check.name}" for check in deciding)))
+    sentence = _CONCLUSIONS[result.status].format(name=name, checks=flags)
+    # A benchmark's own failed check shows a drop, which `worse`, with its correction, may not.
+    drops = [
+        Drop(check.benchmark, check.k, check.value, result.comparison.alpha)
+        for check in result.checks
+        if check.status == "failed" and check.k and check.high < 0
+        if check.benchmark not in (AVERAGE, POOLED)
+    ]
+    drops += result.worse
     if drops:
         sentence += f", {'but' if result.passed else 'and'} is {drops_phrase(drops)}"
     rows, alpha = result.comparison.overall, result.comparison.alpha
@@ -79,16 +86,20 @@ def _next_step(result: GateResult) -> str:
     failed = [check for check in result.checks if check.status == "failed"]
     if failed:
         # A gain that is too small has lost no problems.
-        usual = _AFTER_A_DROP if failed[0].value < 0 else "Keep the base."
+        missed = [check for check in failed if check.value < 0 or not check.k]
+        remedies = dict.fromkeys(_REMEDIES.get(check.name, _AFTER_A_DROP) for check in missed)
         return (
             "A check fails when its whole interval misses its limit, so more samples are "
-            f"unlikely to change this. {_REMEDIES.get(failed[0].name, usual)}"
-        )
+            f"unlikely to change this. Keep the base. {' '.join(remedies)}"
+        ).rstrip()
+    sides = result.comparison.pairing.sides
     step = "Keep the base, or follow the advice above once and accept its answer."
     if result.ending == "too small":
         step = "Keep the base, or lower --resolution to go on looking for a smaller gain."
     elif result.ending:
         step = "Keep the base, or run the same command with a larger --budget."
+    if result.ending and any("served_model" in x.provenance for x, _ in sides):
+        step += " Add --resume, or served models start a new try."
     return (
         f"A check passes only when its whole interval clears its limit. {step} "
         "Trying other seeds or tests in search of a pass makes a false pass likely."
@@ -98,19 +109,16 @@ def _next_step(result: GateResult) -> str:
 def _cost_sentence(result: GateResult, cost: Cost) -> str:
     """The saving is by the larger of what was used and what was drawn."""
     used, drawn, full = cost.samples, cost.new_samples, cost.full_samples
+    tokens = f" ({figures.rounded(cost.tokens)} tokens)" if cost.tokens else ""
+    text, protocol = f"The games used {used:,} samples{tokens}", "The full protocol takes"
     if isinstance(result, Pick):
         choosing = result.choosing
+        text = f"The choice used {choosing.samples:,} samples, and the gate {used:,}"
         used, drawn = used + choosing.samples, drawn + choosing.new_samples
         full = choosing.full_samples
-        text = f"The choice used {choosing.samples:,} samples, and the gate {cost.samples:,}"
-        if drawn:
-            loads = figures.counted(choosing.loads + cost.loads, "model load")
-            text += f"; {drawn:,} were drawn now, with {loads}"
-        text += f". Full runs of the {len(result.ranking) + 1} models take {full:,}"
-    else:
-        tokens = f" ({figures.rounded(cost.tokens)} tokens)" if cost.tokens else ""
-        now = f"{drawn:,} were drawn now" if drawn else "all were stored"
-        text = f"The games used {used:,} samples{tokens}; {now}. The full protocol takes {full:,}"
+        protocol = f"Full runs of the {len(result.ranking) + 1} models take"
+    now = f"{drawn:,} were drawn now" if drawn else "all were stored"
+    text += f"; {now}. {protocol} {full:,}"
     if not used:
         return f"{text}."
     saving = full / max(used, drawn)
@@ -133,11 +141,10 @@ def _games(result: GateResult) -> Document:
         ],
         "The checks, in points",
     )
-    row = comparison.rows[0]
-    problems = f"{figures.counted(row.problems, 'problem')}, {row.benchmark}"
+    row = comparison.rows[-1]
     return [
         title(comparison),
-        Paragraph(f"{problems}; sequential test"),
+        Paragraph(f"{figures.counted(row.problems, 'problem')}, {row.benchmark}; sequential test"),
         table,
         Section("games", "The interval over the games", [PageOnly(lambda: _traces(result))]),
         health_section(comparison),
@@ -209,7 +216,7 @@ def pick_document(result: Pick) -> Document:
     names = short_names([result.comparison.base, *(row.source for row in result.ranking)])[1:]
     title = f"{len(names)} checkpoints, ranked by successive halving"
     meaning = (
-        f"Each one's pass@{result.checks[0].k} less that of {names[0]}, in points, on the games "
+        f"Each one's pass@{result.checks[0].k} minus that of {names[0]}, in points, on the games "
         "that both played. Luck favours the winner in these figures."
     )
     ranking: Document = [
@@ -263,10 +270,8 @@ def _not_guaranteed(result: Pick, names: list[str]) -> str:
         f"{figures.counted(second.games, 'game')}"
     )
     if not close:
-        return f"{sentence}, and every other one's interval lies below it."
-    if len(close) > _MOST_NAMED:
-        close[_MOST_NAMED - 1 :] = [f"{len(close) - _MOST_NAMED + 1} more"]
-    sentence += f"; {listing(close)} may score as high or higher."
+        return f"{sentence}, and no interval reaches 0."
+    sentence += f"; {name_some(close, 3)} may score as high or higher."
     if result.passed:  # Otherwise it would be advice to try again.
         sentence += " A larger --choosing-budget makes the choice surer."
     return sentence

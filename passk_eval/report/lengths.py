@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from passk_eval.analysis.lengths import BudgetRow, LengthRow, Lengths
+from passk_eval.analysis.verdict import WORDS
 from passk_eval.report import figures
-from passk_eval.report.changes import WORDS, change_columns, listing, opening, score_columns
+from passk_eval.report.changes import change_columns, listing, opening, score_columns
 from passk_eval.report.document import Column, Document, Paragraph, Table, names_column, notes
 from passk_eval.report.names import short_names
 from passk_eval.selection import percent
@@ -45,6 +46,8 @@ def _length_sentence(row: LengthRow, base: str, candidate: str, unit: str) -> st
 
 def _budget_sentence(rows: Sequence[BudgetRow], unit: str) -> str:
     """Of one k. The last row is that of the samples in full."""
+    if len({row.verdict for row in rows}) == 1:
+        return f"Its pass@{rows[0].k} is {WORDS[rows[0].verdict]} at every budget."
     parts = []
     for verdict, same in groupby(rows[:-1], lambda row: row.verdict):
         first, *rest = (f"{row.budget:,}" for row in same)

@@ -15,7 +15,7 @@ from passk_eval.progress import duration
 from passk_eval.report import figures
 from passk_eval.report.document import Column, Document, Paragraph, Table, notes
 from passk_eval.report.names import short_names
-from passk_eval.selection import spoken
+from passk_eval.selection import percent, spoken
 
 if TYPE_CHECKING:
     from passk_eval.api.dry_run import DryRun
@@ -99,19 +99,24 @@ def history_document(history: "History") -> Document:
     blocks: list[Paragraph | Table] = [Paragraph(history.out, "title")]
     blocks.append(Table(columns, "The gate's verdicts"))
     for number, row in zip(numbers, rows, strict=True):
-        checks = "; ".join(map(_recorded_check, row.checks))
-        blocks += [Paragraph(f"No. {number}: {checks}."), Paragraph(row.command, "quote")]
+        blocks += [
+            Paragraph(f"No. {number}: {row.result}", "title"),
+            Paragraph(row.command, "quote"),
+        ]
+        blocks += [Paragraph(_recorded_check(check), "item") for check in row.checks]
     return [*blocks, *notes(history.warnings)]
 
 
 def _recorded_check(check: Mapping[str, Any]) -> str:
-    if check["k"] is None:
-        return f"{check['name']} {check['status']}"
-    change, low, high = (figures.signed(check[name]) for name in ("value", "low", "high"))
-    return (
-        f"{check['name']} {check['status']}, pass@{check['k']} on {spoken(check['benchmark'])} "
-        f"{change} [{low}, {high}]"
-    )
+    value, low, high, limit = (check[name] for name in ("value", "low", "high", "threshold"))
+    if check["k"]:
+        found = f"pass@{check['k']} on {spoken(check['benchmark'])} {figures.signed(value)}"
+        found += f" [{figures.signed(low)}, {figures.signed(high)}], limit {100 * limit:g}"
+    elif check["name"] == "max-truncated":
+        found = f"{percent(value)} cut off, limit {100 * limit:g}%"
+    else:
+        found = f"{value:.2f} times as long, limit {limit:g}"
+    return f"{check['name']} {check['status']}: {found}"
 
 
 def _flags(settings: Mapping[str, Any]) -> Iterator[str]:

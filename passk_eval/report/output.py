@@ -216,28 +216,12 @@ def write_events(folder: Path, steps: Sequence[Scalars]) -> None:
         summary = _field(5, b"".join(_field(1, value) for value in values))
         events.append(b"\x09" + struct.pack("<d", time) + b"\x10" + _varint(step) + summary)
     content = b"".join(_checked(struct.pack("<Q", len(x))) + _checked(x) for x in events)
-    try:
-        with (folder / f"events.out.tfevents.{first_time:.0f}.passk-eval").open("a+b") as file:
-            file.seek(0)
-            if not content.startswith(file.read()):
-                file.truncate(0)
-            file.write(content[file.seek(0, os.SEEK_END) :])
-    except OSError as error:
-        raise _unwritable(folder, error.strerror) from error
-
-
-def prepare_events(folder: Path) -> None:
-    """Before the first step has been sampled."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise _unwritable(folder, error.strerror) from error
-    if not os.access(folder, os.W_OK | os.X_OK):
-        raise _unwritable(folder, "it is read-only")
-
-
-def _unwritable(folder: Path, cause: str | None) -> PasskError:
-    return PasskError(f"--tensorboard {folder} cannot be written: {cause}. Give another folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / f"events.out.tfevents.{first_time:.0f}.passk-eval").open("a+b") as file:
+        file.seek(0)
+        if not content.startswith(file.read()):
+            file.truncate(0)
+        file.write(content[file.seek(0, os.SEEK_END) :])
 
 
 def _field(number: int, content: bytes) -> bytes:

@@ -9,6 +9,7 @@ from passk_eval.analysis.changes import Change, EqualTries, at_equal_tries, prob
 from passk_eval.analysis.comparison import Comparison
 from passk_eval.api.examples import ProblemExamples, examples_of
 from passk_eval.checks.pairing import PairedBenchmark, Pairing
+from passk_eval.conditions import of_episodes
 from passk_eval.errors import name_some
 from passk_eval.evaluation import GradedSample
 from passk_eval.problems.catalog import is_private
@@ -245,6 +246,8 @@ def _problem(change: Change, views: BothViews, room: int, withheld: bool) -> Quo
     question = passages.excerpt(text, room // 3, _LONGEST_QUESTION, is_code=is_code)
     answer = passages.answer(gold, room // 3, _LONGEST_GOLD)
     room -= passages.size(name) + passages.size_of([*gist, *question, *answer])
+    # The $ of a tool's shell command opens no formula.
+    is_code = is_code or of_episodes(change.pair.base.conditions)
     return QuotedProblem(
         name,
         counts,

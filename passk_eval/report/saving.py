@@ -31,16 +31,9 @@ def check_file(flag: str, path: str | os.PathLike[str]) -> None:
         raise PasskError(f"--plot {path} names no format. End it with .png, .svg or .pdf.")
     if flag == "--forgotten" and path.suffix.casefold() != ".jsonl":
         raise PasskError(f"--forgotten {path} names no format. End it with .jsonl.")
-    try:
-        if path.is_dir():
-            raise PasskError(f"{flag} {path} is a folder. Name a file in it.")
-        nearest = next(folder for folder in _followed(path).parents if folder.exists())
-    except OSError as error:
-        raise _unwritable(flag, path, error.strerror) from error
-    if not nearest.is_dir():
-        raise _unwritable(flag, path, f"{nearest} is not a folder")
-    if not os.access(nearest, os.W_OK | os.X_OK):
-        raise _unwritable(flag, path, f"{nearest} is read-only")
+    check_folder(flag, path, _followed(path).parent)
+    if path.is_dir():
+        raise PasskError(f"{flag} {path} is a folder. Name a file in it.")
     if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
         raise _unwritable(flag, path, "it is read-only, or not a plain file")
     if flag == "--html" and path.exists() and not (_is_named_as_page(path) or _is_ours(flag, path)):
@@ -49,6 +42,15 @@ def check_file(flag: str, path: str | os.PathLike[str]) -> None:
         raise PasskError(f"--forgotten would overwrite {path}. Delete it, or give another name.")
     if flag == "--plot" and find_spec("matplotlib") is None:
         raise MissingExtra("--plot", "plot")
+
+
+def check_folder(flag: str, path: Path, folder: Path) -> None:
+    """That it can be made and written to."""
+    nearest = next(each for each in (folder, *folder.parents) if each.exists())
+    if not nearest.is_dir():
+        raise _unwritable(flag, path, f"{nearest} is not a folder")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise _unwritable(flag, path, f"{nearest} is read-only")
 
 
 def clear_file(flag: str, path: Path) -> None:

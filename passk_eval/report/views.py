@@ -31,8 +31,9 @@ def listing_document(views: Examples) -> Document:
     if lone:
         text = f"Large k rests on lone correct samples, which --lone shows: {name_some(lone)}."
         blocks.append(Paragraph(text))
-    if any(row.answers for row in views.rows):
-        key = "" if all(row.is_code for row in views.rows) else "* marks a correct answer. "
+    if any(row.outcomes for row in views.rows):
+        is_marked = any(row.answers and not row.is_code for row in views.rows)
+        key = "* marks a correct answer. " if is_marked else ""
         blocks.append(Paragraph(f"{key}Add a problem's id to read its responses."))
     return [*blocks, *notes(views.warnings)]
 

@@ -38,8 +38,8 @@ def watch_document(watch: WatchResult) -> Document:
         Section("figure", "Over the run", [PageOnly(lambda: _drawn(watch))]),
         Section("steps", "Each step", [_table(watch)]),
         Paragraph(
-            f"The change is in pass@{watch.k}, against the base's games of the same step. Evidence "
-            f"of a fall adds up over the steps, and sounds the alarm at {alarm_level(watch)}."
+            f"Evidence that pass@{watch.k} has fallen below the base's adds up over the steps, and "
+            f"sounds the alarm at {alarm_level(watch)}. `passk-eval pick` chooses among the steps."
         ),
         *notes(watch.warnings, [watch.base, watch.rows[-1].source]),
         *_ending(watch, base),
@@ -70,8 +70,8 @@ def _ending(watch: WatchResult, base: str) -> Iterator[Paragraph]:
         )
         return
     yield Paragraph(
-        f"The fall may have begun several steps earlier. The chance of a false alarm is at most "
-        f"{100 * watch.alpha:g}% over the whole run. `passk-eval pick` chooses among the steps.",
+        "The fall may have begun several steps earlier. The chance of a false alarm is at most "
+        f"{100 * watch.alpha:g}% over the whole run.",
         "item",
     )
     yield Paragraph(
@@ -87,12 +87,10 @@ def _table(watch: WatchResult) -> Table:
     *scores, lengths = (
         Column(panel.name, _cells(panel, [watch.base_measures, *rows])) for panel in watch.panels
     )
-    changes = [[*map(figures.signed, (row.difference, row.low, row.high))] for row in rows]
     return Table(
         [
             Column("step", ["base", *(str(row.step) for row in rows)], figures=False),
             *scores,
-            Column("change", ["", *figures.with_intervals(changes)], detail=True),
             Column("evidence", ["", *(_times(row.evidence) for row in rows)]),
             Column(lengths.header, lengths.cells, detail=True),
         ],

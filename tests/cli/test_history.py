@@ -85,6 +85,14 @@ def test_every_format_lists_the_verdicts(cli, files, format):
     assert "passed" in cli("history", "--format", format).out
 
 
+def test_each_check_is_listed_with_its_figure_and_limit(cli, served):
+    caps = "--max-length-ratio", 1.5, "--max-truncated", 5, "--no-worse", "each:1:90"
+    check = served("same", "-n", 8, "--test", "calibrated", *caps).json["checks"][1]
+    listed = " ".join(cli("history").out.split())
+    assert f"{100 * check['high']:+.1f}], limit -90" in listed
+    assert "1.00 times as long, limit 1.5" in listed and "0% cut off, limit 5%" in listed
+
+
 def test_a_store_that_fails_costs_no_verdict(cli, files):
     cli(*files, "-k", 1)
     next(Path("results/runs").rglob("*.verdict")).write_text('{"date": 7}')

@@ -55,6 +55,9 @@ def test_each_help_fits_a_screen_and_help_all_has_every_flag(cli, monkeypatch):
     for path in (line for line in lines if " -" not in line):
         short, whole = (cli(*path.split()[1:], flag).out for flag in ("--help", "--help-all"))
         assert len(short.splitlines()) <= 45, path
+        with monkeypatch.context() as narrow:
+            narrow.setenv("COLUMNS", "80")
+            assert len(cli(*path.split()[1:], "--help").out.splitlines()) <= 45, path
         assert max(map(len, whole.splitlines())) <= 100, path
         assert len(re.findall(f"^  {path}", short, re.M)) == 2, path
         assert "<bool>" not in whole

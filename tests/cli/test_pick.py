@@ -189,6 +189,16 @@ def test_refusals_come_before_any_sample(pick, server, flags, said):
     assert done.code == 2 and said in done.err and not server.sampled
 
 
+def test_the_report_of_served_models_with_a_guard_on_each_benchmark(pick):
+    Path("more.jsonl").write_text(Path("say.jsonl").read_text().replace("Say", "Now: Say"))
+    flags = "-b", "more.jsonl", "--no-worse", "each:1:5", "--budget", 8
+    assert "Round" not in pick(*flags, "--dry-run").err
+    text = " ".join(pick(*flags, format="table").out.split())
+    assert "40 problems, average; sequential test" in text and "Add --resume" in text
+    costs = pick(*flags).json
+    assert costs["choosing"]["new_samples"] and not costs["choosing"]["loads"]
+
+
 def test_servers_are_given_once_or_once_for_each(pick, server):
     done = pick("--server", server.url)
     assert done.code == 2 and "--server" in done.err and not server.sampled

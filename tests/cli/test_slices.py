@@ -58,6 +58,11 @@ def test_a_slice_is_a_comparison_of_its_problems_with_a_corrected_p(cli, shape, 
     assert [row.verdict for row in result.slices] == ["inconclusive", "inconclusive", "better"]
 
 
+def test_the_last_sentence_names_a_slice_that_fell():
+    result = passk_eval.compare(counts({10: 6}), counts({1: 3, 2: 3}), k=1, by="level")
+    assert " ".join(str(result).split()).endswith("is worse on level=10 (pass@1 by 37.5 points).")
+
+
 def test_the_intervals_of_scores_hold_for_all_slices_at_once():
     frame = pandas.DataFrame(counts({10: 4}))
     slices = passk_eval.score(frame, k=1, by="level").slices
@@ -143,7 +148,8 @@ def test_each_kind_of_problem_reads_back_as_it_was(cli, row):
             Path(f"{name}.jsonl"), [{"id": "x", "n": 4, "c": c}, {"id": "y", "n": 4, "c": 2}]
         )
     command = ["compare", "a.jsonl", "b.jsonl", "--forgotten", "lost.jsonl"]
-    assert "Name the problem file with -b" in cli(*command).err
+    refused = cli(*command)
+    assert "Name the problem file with -b" in refused.err and not refused.out
     assert cli(*command, "-b", "p.jsonl").code == 0
     whole, lost = load_benchmarks(["p.jsonl", "lost.jsonl"], passk_eval.Options())
     assert (lost.problems, lost.protocol) == (whole.problems[:1], whole.protocol)

@@ -45,6 +45,18 @@ def test_a_pass_names_the_benchmark_that_fell(cli, flags):
     assert "It is worse on aime24" in ending(cli("compare", *sides, *flags))
 
 
+def test_a_failure_names_its_checks_and_a_guarded_benchmark_that_fell(cli):
+    """Among ten benchmarks, the correction of `worse` hides this fall."""
+    others = {f"b{i}": [8] * 20 for i in range(9)}
+    base = write_counts(Path("base.jsonl"), 16, aime24=[8] * 20, **others)
+    new = write_counts(Path("new.jsonl"), 16, aime24=[6, 7] * 10, **others)
+    command = "gate", base, new, "-k", 1, *CALIBRATED, "--min-gain=-9", "--no-worse", "aime24:1:0"
+    assert not cli(*command, "--format", "json").json["worse"]
+    assert ending(cli(*command)) == (
+        "FAILED: new is shown to miss --no-worse, and is worse on aime24 (pass@1 by 9.4 points)."
+    )
+
+
 def test_a_fall_at_k_1_is_named_though_no_check_looks_there(cli):
     base = write_counts(Path("base.jsonl"), 64, toy=[60, 0] * 20)
     new = write_counts(Path("new.jsonl"), 64, toy=[20, 20] * 20)
