@@ -66,7 +66,7 @@ class Output:
             return
         shown = _for_people(result)
         document = document_of(shown)
-        self.print(result if for_programs else shown, document)
+        self.print(result, document)
         self.save(shown, document)
         # Last, since a file that cannot be written still makes the command fail.
         if isinstance(result, _VERDICTS):
@@ -77,7 +77,7 @@ class Output:
         texts = {
             "table": lambda: for_stdout(document),
             "markdown": lambda: markdown_text(document),
-            "latex": lambda: latex_text(result, document),
+            "latex": lambda: latex_text(_for_people(result), document),
             "json": lambda: json_text(result),
             "csv": lambda: csv_text(_csv_rows(result) if rows is None else rows),
             "counts": lambda: counts_text(result.evaluations),

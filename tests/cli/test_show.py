@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from passk_eval.api.examples import show
+from tests.fake_server import FakeServer
 
 HOSTILE = "[bold red]x[/] \x1b[2J\x1b]0;title\x07 \u202e<b>"
 
@@ -121,3 +122,21 @@ def test_a_checkpoint_is_shown_from_its_run_and_never_sampled(cli, checkpoints, 
     [row] = show(run, rows[0]["id"], responses=8).rows
     assert sorted(sample.index for sample in row.samples) == list(range(8))
     assert sum(sample.outcome == "correct" for sample in row.samples) == row.c == rows[0]["c"]
+
+
+def test_an_episode_is_quoted_as_it_was_played(cli):
+    Path("tasks.jsonl").write_text('{"id": 1, "problem": "List the files.", "answer": "ok"}\n')
+    Path("runner.py").write_text(
+        "def play(model):\n"
+        "    messages = [{'role': 'assistant', 'content': 'ls $HOME/$USER'}]\n"
+        "    return {'correct': model == 'base', 'messages': messages}\n"
+    )
+    server = FakeServer({"base": 1, "new": 0})
+    flags = "--server", server.url, "-b", "tasks.jsonl", "--runner", "runner.py:play", "-n", 1
+    try:
+        assert cli("compare", "base", "new", *flags, "--html", "page.html").code == 0
+    finally:
+        server.stop()
+    page = Path("page.html").read_text()
+    assert "ls $HOME/$USER" in page and "<math" not in page
+    assert "Add a problem's id" in cli("show", *Path("results/runs").glob("base*")).out

@@ -15,7 +15,7 @@ def test_the_checks_stand_above_the_comparison(report):
     ]
     flags = "-k", 32, "--min-gain=-30", "--no-worse", "1:1", "--test", "calibrated"
     tab = report("gate", *sides, *flags, width=390)
-    assert tab.text("body").startswith("FAILED: b is shown to miss --")
+    assert tab.text("body").startswith("FAILED: b is shown to miss --no-worse, and is worse")
     passed, failed = tab.each(".check")
     assert passed.startswith("min-gain passed: pass@32") and "lies above -30" in passed
     assert failed.startswith("no-worse failed: pass@1 changed by -16.41")
