@@ -63,6 +63,8 @@ class Attempt(NamedTuple):
     details: Mapping[str, Any] = {}
     benchmark: str = ""
     id: str = ""
+    opener: str = ""
+    """Of the reasoning, such as <think>, where the prompt began it."""
 
 
 class Grade(NamedTuple):

@@ -132,5 +132,12 @@ class Grader:
         )
 
 
+def with_opener(attempt: Attempt) -> Attempt:
+    """Without it, a response that was cut off in its reasoning would look like an answer."""
+    if attempt.opener and was_cut_off(attempt.response, attempt.finish_reason):
+        return attempt._replace(response=attempt.opener + attempt.response)
+    return attempt
+
+
 def without_answer(outcome: Outcome, attempt: Attempt) -> Reading:
     return Reading(Grade(outcome, truncated=was_cut_off(attempt.response, attempt.finish_reason)))

@@ -26,13 +26,13 @@ from passk_eval.grading.final_part import (
     without_reasoning,
 )
 from passk_eval.grading.grade import Attempt, Grade, Outcome
-from passk_eval.grading.grader import Reading
+from passk_eval.grading.grader import Reading, with_opener
 from passk_eval.grading.json_answer import json_answer
 from passk_eval.grading.sandbox.warden import report
 
 _ARGUMENTS: dict[str, Callable[[Attempt], Any]] = {
     "response": lambda attempt: attempt.response,
-    "final_part": lambda attempt: without_reasoning(attempt.response) or "",
+    "final_part": lambda attempt: without_reasoning(with_opener(attempt).response) or "",
     "gold": lambda attempt: attempt.gold,
     "problem": lambda attempt: attempt.problem,
     "finish_reason": lambda attempt: attempt.finish_reason,
@@ -117,7 +117,9 @@ class Plugin:
         arguments = {role: _ARGUMENTS[role](attempt) for role in self._roles if role != "answer"}
         answer = None
         if self.takes_answer:
-            answer = arguments["answer"] = _final_answer(attempt, truncated, boxed_only)
+            answer = arguments["answer"] = _final_answer(
+                with_opener(attempt), truncated, boxed_only
+            )
             if answer is None and not arguments.keys() & {"response", "final_part"}:
                 return Reading(Grade(Outcome.UNANSWERED, truncated=truncated))
         return Reading(Grade(Outcome.WRONG, answer, truncated=truncated), work=arguments)

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from passk_eval.errors import PasskError
 from passk_eval.grading.grade import OTHER_GOLDS, Attempt, Grade, Outcome, name_problems
-from passk_eval.grading.grader import ONLY_VERBATIM, Grader, Reading, without_answer
+from passk_eval.grading.grader import ONLY_VERBATIM, Grader, Reading, with_opener, without_answer
 from passk_eval.grading.processes import OVER_LIMIT, Job, Processes
 from passk_eval.tables.cells import as_text
 from passk_eval.tables.paths import structured
@@ -185,6 +185,8 @@ class _GraderQueue:
         return faults
 
     def _start(self, pending: _Pending, attempts: Sequence[Attempt]) -> None:
+        if not self._grader.is_plugin:  # A plug-in may want the response as it is.
+            attempts = [with_opener(each) if each.opener else each for each in attempts]
         backlog = self._submitted - self._started
         self._started += len(attempts)
         size = _ATTEMPTS_PER_JOB if self._grader.reads_quickly else 1

@@ -8,7 +8,6 @@ from itertools import groupby
 from operator import attrgetter
 
 from passk_eval.finishes import TIME_LIMIT, plain_finish
-from passk_eval.grading.final_part import was_cut_off
 from passk_eval.grading.grade import Attempt, Grade, Outcome
 from passk_eval.grading.grader import Grader
 from passk_eval.grading.pool import GradingPool
@@ -48,14 +47,9 @@ def submit_samples(
     if samples[0].verdict is None:
         attempts = []
         for number, group in groupby(samples, attrgetter("problem")):
-            _, gold, _, *about = attempt(benchmark, table[number].problem)
-            # Without it, a sample that was cut off in its reasoning would look like an answer.
-            opener = "" if grader.is_plugin else left_open(table[number].prompt)
-            for sample in group:
-                response = sample.response
-                if opener and was_cut_off(response, sample.finish_reason):
-                    response = opener + response
-                attempts.append(_attempt((response, gold, sample.finish_reason, *about)))
+            _, gold, _, *about, _ = attempt(benchmark, table[number].problem)
+            about.append(left_open(table[number].prompt))
+            attempts += [_attempt((x.response, gold, x.finish_reason, *about)) for x in group]
         return pool.submit(grader, attempts)
     grades = []
     for each in samples:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from passk_eval.errors import name_some
 from passk_eval.evaluation import Flags, Ints
@@ -62,12 +61,6 @@ def usual_groups(n: Ints, starts: Flags) -> list[int]:
     pattern, times = patterns.most_common(1)[0]
     groups = np.diff(np.flatnonzero(np.frombuffer(pattern, np.bool_)), append=len(pattern))
     return groups.tolist() if times >= 0.8 * len(n) and len(groups) > 1 else []
-
-
-def length_follows_order(n: Ints, lengths: NDArray[np.int32]) -> bool:
-    """Whether each problem's shorter responses come first, or last."""
-    short = lengths < np.repeat(sums(n, lengths) / n, n)
-    return abs(dependence.right_ones_first(n, sums(n, short), short)) > CLEAR_Z
 
 
 def arrangement_notices(label: str, benchmarks: Sequence[Rows]) -> list[Notice]:

@@ -16,7 +16,6 @@ from passk_eval import conditions
 from passk_eval.errors import PasskError
 from passk_eval.evaluation import UNNAMED_BENCHMARK, BenchmarkCounts, Flags, GradedSample
 from passk_eval.grading.catalog import grader_of
-from passk_eval.grading.final_part import was_cut_off
 from passk_eval.grading.grade import Attempt, Outcome, runs_programs
 from passk_eval.grading.grader import Grader
 from passk_eval.notices import Notice
@@ -35,12 +34,7 @@ from passk_eval.readers.scanned import (
     UNBOXED,
     ScannedProblem,
 )
-from passk_eval.samples.arrangement import (
-    Arrangement,
-    Rows,
-    arrangement_notices,
-    length_follows_order,
-)
+from passk_eval.samples.arrangement import Arrangement, Rows, arrangement_notices
 from passk_eval.samples.table import ANSWER_OUTCOMES, CODES, PROGRAM_OUTCOMES, SampleTable, sums
 
 if TYPE_CHECKING:
@@ -144,28 +138,23 @@ class FileSamples:
             with GradingPool(self._options.workers) as pool:
                 self._grade(pool, chosen)
             self._note_guessed_cut_offs()
-        rows = [self._rows(name, chosen[name]) for name in self.benchmarks]
-        self.notices += arrangement_notices(self._source, list(filter(None, rows)))
+        rows = [self._rows(name) for name in self.benchmarks if chosen[name].all()]
+        self.notices += arrangement_notices(self._source, rows)
 
     def check_reading(self, pool: "GradingPool") -> None:
         """Instead of `grade`, for a caller that grades the samples itself."""
         self._grade(pool, {name: spot.rows for name, spot in self._spot_checks().items()})
 
     def _rows_to_grade(self, name: str) -> Flags:
-        """Those that -n leaves out may show a fault of the others. Where the scan has found no
-        sign of one, a few of them are enough."""
+        """Those that -n leaves out may show a fault of the others. But a random subset of one
+        job's rows, equally many for each problem and no copies, can have none."""
         benchmark, kept = self.benchmarks[name], self._kept[name]
-        if benchmark.own_verdicts or kept.all():
-            return np.ones_like(kept)
-        n, hashes = benchmark.n, benchmark.rows["text_hash"]
-        if self._at_random:
-            is_suspect = bool(np.ptp(n))
-        else:
-            is_suspect = length_follows_order(n, benchmark.by_number(benchmark.rows["text_bytes"]))
-        has_parts = benchmark.arranged().starts.sum() > len(n)
-        if is_suspect or has_parts or len(np.unique(hashes)) < _MOSTLY_DISTINCT * len(hashes):
-            return np.ones_like(kept)
-        return kept | spot_rows(len(kept))
+        if self._at_random and not (benchmark.own_verdicts or kept.all() or np.ptp(benchmark.n)):
+            hashes = benchmark.rows["text_hash"]
+            is_one_job = benchmark.arranged().starts.sum() == len(benchmark.n)
+            if is_one_job and len(np.unique(hashes)) >= _MOSTLY_DISTINCT * len(hashes):
+                return kept | spot_rows(len(kept))
+        return np.ones_like(kept)
 
     def _grade(self, pool: "GradingPool", chosen: Mapping[str, Flags]) -> None:
         """As the samples stream by, with a bounded amount of text in flight."""
@@ -204,11 +193,7 @@ class FileSamples:
             if not chosen[name][row]:
                 continue
             problem = self.benchmarks[name].problems[sample.id]
-            response, reason = sample.response or "", sample.finish_reason
-            # Without it, a sample that was cut off in its reasoning would look like an answer.
-            if problem.opener and not self.specs[name].is_plugin and was_cut_off(response, reason):
-                response = problem.opener + response
-            attempt = _attempt(name, problem, response, reason)
+            attempt = _attempt(name, problem, sample.response or "", sample.finish_reason)
             if name in spots and spots[name].rows[row]:
                 spots[name].see(sample, attempt)
             yield row, attempt
@@ -243,19 +228,14 @@ class FileSamples:
             where = self._source if name == UNNAMED_BENCHMARK else f"{name} in {self._source}"
             self._leave_out(name, LeftOut(f"{where}: {fault}"))
 
-    def _rows(self, name: str, graded: Flags) -> Rows | None:
-        """`None` where their arrangement cannot matter."""
+    def _rows(self, name: str) -> Rows:
         benchmark = self.benchmarks[name]
         rows = benchmark.arranged()
         if self._kept[name].all():
             return rows
         if self._at_random:
-            return replace(rows, kept="random") if graded.all() else None
-        by_number = benchmark.by_number(rows.correct)[benchmark.by_number(graded)]
-        if not graded.all():
-            n = sums(rows.n, graded)
-            rows = Rows(n, by_number, Arrangement().starts(n), Arrangement())
-        return replace(rows, kept="first", by_number=by_number)
+            return replace(rows, kept="random")
+        return replace(rows, kept="first", by_number=benchmark.by_number(rows.correct))
 
     def settings_to_store(self, name: str) -> dict[str, Any]:
         benchmark = self.benchmarks[name]
@@ -374,8 +354,8 @@ def _details(problems: Sequence[ScannedProblem], grader: Grader) -> tuple[dict[s
 def _attempt(
     name: str, problem: ScannedProblem, response: str = "", reason: str | None = None
 ) -> Attempt:
-    key = problem.key
-    return Attempt(response, key.gold, reason, problem.text, key.details, name, problem.id)
+    gold, details = problem.key.gold, problem.key.details
+    return Attempt(response, gold, reason, problem.text, details, name, problem.id, problem.opener)
 
 
 def _batches(

@@ -1,5 +1,6 @@
 import json
 import logging
+import random
 import subprocess
 import sys
 
@@ -271,25 +272,11 @@ def test_exported_counts_keep_what_a_retest_needs(write, load, cli):
             load(write("b.jsonl", [exported[0] | {column: cell}]))
 
 
-@pytest.mark.parametrize("short_first", [False, True])
-def test_n_grades_the_other_rows_only_if_their_order_is_suspect(
-    write, load, monkeypatch, short_first
-):
-    graded, submit = [], GradingPool.submit
-
-    def counted(pool, grader, attempts):
-        graded.extend(attempts)
-        return submit(pool, grader, attempts)
-
+def test_n_warns_of_a_slight_bias_that_lengths_do_not_show(write, load):
     def row(id, place):
-        work = "Then. " * (place if short_first else place * 37 % 11)
-        is_right = place < 100 if short_first else place % 2
-        text = f"Try {place}. {work}So \\boxed{{{25 if is_right else 3}}}."
+        is_right = random.Random(400 * id + place).random() < (0.6 if place < 200 else 0.5)
+        text = f"Try {1000 + place}. So \\boxed{{{25 if is_right else 31}}}."
         return {"id": id, "response": text, "gold": 25, "finish_reason": "stop"}
 
-    monkeypatch.setattr(GradingPool, "submit", counted)
-    evaluation = load(write("a.jsonl", [row(i, j) for i in range(8) for j in range(200)]), n=4)
-    assert codes(evaluation) == (["biased_order"] if short_first else [])
-    assert len(graded) == 1600 if short_first else len(graded) < 600
-    answers = [each.answer for each in evaluation.samples("all", ["7"], False)]
-    assert answers == (["25"] * 4 if short_first else ["3", "25"] * 2)
+    evaluation = load(write("a.jsonl", [row(i, j) for i in range(40) for j in range(400)]), n=4)
+    assert codes(evaluation) == ["biased_order"]

@@ -129,3 +129,15 @@ def test_nor_is_it_once_the_file_is_stored_as_a_run(write, cli):
     for flags in ([], ["--regrade"]):
         (row,) = cli("score", "runs", "-k", 1, "--format", "json", *flags).json["rows"]
         assert row["estimate"] == 0.5
+
+
+@pytest.mark.parametrize("parameter", ["answer", "final_part", "response"])
+def test_nor_for_a_plug_in_unless_it_takes_the_whole_response(write, cli, parameter):
+    write("a.jsonl", two_samples(prompt=OPENED))
+    verdict = f"gold in {parameter} and '<think>' not in {parameter}"
+    write("judge.py", f"def grade({parameter}, gold): return {verdict}")
+    assert cli("grade", "a.jsonl", "--out", "runs").code == 0
+    for source in ("a.jsonl", "runs"):
+        flags = ["-k", 1, "--format", "json", "--grader", "judge.py:grade"]
+        (row,) = cli("score", source, *flags).json["rows"]
+        assert row["estimate"] == (1 if parameter == "response" else 0.5)
