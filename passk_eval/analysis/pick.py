@@ -115,7 +115,10 @@ class Halving:
     @property
     def stage(self) -> str:
         reached = list(self._reached.values())
-        return f"Round {max(reached)} of {self.rounds}: {reached.count(max(reached))} checkpoints"
+        return (
+            f"Round {max(reached)} of {self.rounds}: {reached.count(max(reached))} checkpoints "
+            f"play on, with {self.samples:,} of {self.budget:,} samples used."
+        )
 
     def steps(self) -> Steps:
         """Goes as far as the stored samples allow, and asks for more only where they end."""

@@ -66,15 +66,9 @@ def dry_run(
     **settings: Any,
 ) -> DryRun:
     """`settings` are those of `gate`."""
-    check_speed(tokens_per_second)
     criteria = allowing_own_settings(Criteria(**settings), options)
     sides, lineup = open_sides(base, candidate, criteria, options)
     return dry_run_of(sides, lineup, criteria, tokens_per_second)
-
-
-def check_speed(tokens_per_second: float | None) -> None:
-    if tokens_per_second is not None and not 1e-6 <= tokens_per_second < math.inf:
-        raise PasskError(f"--tokens-per-second must be above 0; got {tokens_per_second}.")
 
 
 def dry_run_of(
@@ -109,6 +103,8 @@ def priced(
     notices: Sequence[Notice],
 ) -> DryRun:
     """`owed` has the samples that are still to draw, for each of `distinct`."""
+    if tokens_per_second is not None and not 1e-6 <= tokens_per_second < math.inf:
+        raise PasskError(f"--tokens-per-second must be above 0; got {tokens_per_second}.")
     if sum(owed):
         with GradingPool(sides.options.workers) as pool:
             for session in sides.sessions:

@@ -99,10 +99,9 @@ def recorded(
         if not path.exists():
             with replacing(path) as file:
                 file.write(json.dumps(asdict(row), indent=1).encode() + b"\n")
-        history = list_history(out)
     except (PasskError, OSError):
         log.warning("The verdict is not recorded, since %s cannot be written.", path.parent)
-        history = list_history(out) if out.is_dir() else History(str(out), (), ())
+    history = list_history(out) if out.is_dir() else History(str(out), (), ())
     notices = [*history.warnings, *_earlier_tries(row, history, criteria.alpha)]
     warnings = (*result.comparison.warnings, *notices)
     return replace(result, comparison=replace(result.comparison, warnings=warnings))

@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from passk_eval.analysis.gate import require_tokens
 from passk_eval.analysis.pick import Halving, Pick
-from passk_eval.api.dry_run import DryRun, check_speed, dry_run_of, priced
+from passk_eval.api.dry_run import DryRun, dry_run_of, priced
 from passk_eval.api.gate import allowing_own_settings, decide, refuse_early
 from passk_eval.api.history import recorded
 from passk_eval.api.sequential import longest, with_drawn
@@ -23,11 +24,11 @@ from passk_eval.generation.games import MatchSampler
 from passk_eval.generation.sampler import confirm_weights
 from passk_eval.generation.session import Session
 from passk_eval.notices import Notice
-from passk_eval.options import DEFAULT_N, Options, Source
+from passk_eval.options import DEFAULT_N, Options, Source, expanded
 from passk_eval.runs.disk import disk_faults, make_folder
 from passk_eval.sources.checkpoints import for_choosing
 from passk_eval.sources.resolve import Sides, listed, matches, path_of, resolve
-from passk_eval.sources.training import saved_steps
+from passk_eval.sources.training import is_broken_step, saved_steps
 from passk_eval.stats.games import BASE, GameRequest, unplayed
 
 log = logging.getLogger(__name__)
@@ -112,6 +113,7 @@ class Choice:
             sessions = [*self._own, *used]
             owed = [(left + gate) / len(sessions)] * len(sessions)
             notices = [x for each in self._lineups for x in check(each, pool=self._given.pool)]
+            notices += sides.notices
             most_tokens = (left + gate) * longest(sides)
             run = priced(
                 sides, "sequential", sessions, owed, most_tokens, tokens_per_second, notices
@@ -134,10 +136,8 @@ class Choice:
                 with disk_faults(folder):
                     make_folder(folder)
             self._try_out()
-            budget = f"{self._halving.budget:,}"
-            log.info("Choosing among %d checkpoints, with %s samples.", len(self._own) - 1, budget)
             for requests in self._halving.steps():
-                log.info("%s play on.", self._halving.stage)
+                log.info("%s", self._halving.stage)
                 self._sampler.draw(requests)
         for session, apart in zip(self._own, self._apart, strict=True):
             # A server is probed only once.
@@ -189,7 +189,6 @@ def dry_run(
     **settings: Any,
 ) -> PickDryRun:
     """`settings` are those of `pick`."""
-    check_speed(tokens_per_second)
     return _open(base, checkpoints, PickCriteria(**settings), options).dry_run(tokens_per_second)
 
 
@@ -210,7 +209,8 @@ def _open(
 
 def _on_disk(sources: Sequence[str]) -> tuple[list[str], list[Notice]]:
     """Patterns and training folders, as the checkpoints that they hold."""
-    found, notices = [], []
+    found: list[str] = []
+    broken: list[Path] = []
     for source in sources:
         matched = matches(source)
         if not matched:
@@ -222,9 +222,13 @@ def _on_disk(sources: Sequence[str]) -> tuple[list[str], list[Notice]]:
                     f"{path} has no checkpoint that its trainer has marked as whole. Wait until "
                     "one is saved, or name the checkpoints themselves."
                 )
-            found += [str(each) for each in steps.whole.values()] or [path]
-            for each in steps.unfinished.values():
-                notices.append(Notice("left_out", f"{each} is half-written, so it is left out."))
+            broken += steps.unfinished.values()
+            if path != source and is_broken_step(expanded(path)):
+                broken.append(expanded(path))
+            else:
+                found += [str(each) for each in steps.whole.values()] or [path]
+    said = "{} is half-written or deleted, so it is left out."
+    notices = [Notice("left_out", said.format(each)) for each in broken]
     return list(dict.fromkeys(found)), notices
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +12,7 @@ from passk_eval.focal.theory import tail_miss
 from passk_eval.notices import Notice
 from passk_eval.report.document import Column, Document, Paragraph, Table, notes
 from passk_eval.report.figures import points
+from passk_eval.report.names import short_names
 from passk_eval.selection import check_counts
 from passk_eval.stats.counts import unbiased_counts
 from passk_eval.stats.estimators import Floats
@@ -151,9 +151,7 @@ def tail_miss_document(
     risks: Sequence[TailRisk], sizes: Sequence[int], rare: RareSubset, warnings: Sequence[Notice]
 ) -> Document:
     columns = [Column("group size", [f"{size:,}".rjust(10) for size in sizes])]
-    names = [Path(risk.label).name for risk in risks]
-    headers = names if len(set(names)) == len(names) else [risk.label for risk in risks]
-    for risk, header in zip(risks, headers, strict=True):
+    for risk, header in zip(risks, short_names([each.label for each in risks]), strict=True):
         rows = tail_miss_rows([risk], sizes)
         cells = [points(row.probability) + (" *" if row.risky else "  ") for row in rows]
         columns.append(Column(header, cells))

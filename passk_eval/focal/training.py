@@ -2,8 +2,8 @@
 
 import logging
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from passk_eval.models.local_model import LocalModel
 from passk_eval.options import Options
 from passk_eval.problems.loading import load_benchmarks
 from passk_eval.problems.prompts import apply_options
+from passk_eval.runs.lock import WriterLock
 
 _log = logging.getLogger(__name__)
 
@@ -60,7 +61,7 @@ def train(base: str, output: Path, recipe: Recipe, options: Options, *, overwrit
         leads = config.process_index == 0
         with config.main_process_first(local=False):
             if leads:
-                stack.enter_context(_sole_writer(workspace))
+                stack.enter_context(WriterLock(workspace.states))
                 workspace.open(
                     _settings(recipe, options, exercises)
                     | {
@@ -90,28 +91,6 @@ def train(base: str, output: Path, recipe: Recipe, options: Options, *, overwrit
         if leads:
             workspace.finish()
     return bool(leads)
-
-
-@contextmanager
-def _sole_writer(workspace: Workspace) -> Iterator[None]:
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(workspace.states / "lock", blocking=False)
-    try:
-        workspace.states.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise PasskError(
-            f"another process is training {workspace.output}. Wait for it, or choose another name."
-        ) from None
-    except OSError as error:
-        raise PasskError(
-            f"cannot write to {workspace.folder} ({error.strerror}). Choose another place."
-        ) from error
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _settings(recipe: Recipe, options: Options, exercises: Sequence[Exercise]) -> dict[str, Any]:

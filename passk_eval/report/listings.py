@@ -1,7 +1,6 @@
-"""What is there, and what is still to do: runs, built-in benchmarks and dry runs."""
+"""What is there, and what is still to do: runs, verdicts, built-in benchmarks and dry runs."""
 
-import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,12 +9,14 @@ from rich.filesize import decimal
 
 from passk_eval.analysis.summary import RunSummary
 from passk_eval.errors import name_some
-from passk_eval.options import Sampling, flag_of
+from passk_eval.options import Sampling
 from passk_eval.progress import duration
 from passk_eval.report import figures
 from passk_eval.report.document import Column, Document, Paragraph, Table, notes
 from passk_eval.report.names import short_names
+from passk_eval.report.text import shortened
 from passk_eval.selection import percent, spoken
+from passk_eval.sources.spelling import spelled
 
 if TYPE_CHECKING:
     from passk_eval.api.dry_run import DryRun
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from passk_eval.api.listings import Catalog, RunList
     from passk_eval.api.pick import PickDryRun
 
-_LONGEST_VALUE = 40
 _COUNTS = ("problems", "samples", "new_samples", "correct", "wrong", "unanswered")
 _RARE_COUNTS = (
     "unreadable",
@@ -69,7 +69,8 @@ def run_list_document(found: "RunList") -> Document:
     items = []
     for row in rows:
         benchmarks = name_some(row.benchmarks, 12) or "nothing"
-        flags = f", with {' '.join(_flags(row.settings))}" if row.settings else ""
+        words = [shortened(word, 60) for each in row.settings.items() for word in spelled(*each)]
+        flags = f", with {' '.join(words)}" if words else ""
         items.append(f"{Path(row.run).name}: {row.checkpoint} on {benchmarks}{flags}")
     return [
         Paragraph(found.out, "title"),
@@ -99,11 +100,8 @@ def history_document(history: "History") -> Document:
     blocks: list[Paragraph | Table] = [Paragraph(history.out, "title")]
     blocks.append(Table(columns, "The gate's verdicts"))
     for number, row in zip(numbers, rows, strict=True):
-        blocks += [
-            Paragraph(f"No. {number}: {row.result}", "title"),
-            Paragraph(row.command, "quote"),
-        ]
-        blocks += [Paragraph(_recorded_check(check), "item") for check in row.checks]
+        blocks += [Paragraph(f"No. {number}, {_recorded_check(x)}", "item") for x in row.checks]
+        blocks.append(Paragraph(row.command, "quote"))
     return [*blocks, *notes(history.warnings)]
 
 
@@ -117,23 +115,6 @@ def _recorded_check(check: Mapping[str, Any]) -> str:
     else:
         found = f"{value:.2f} times as long, limit {limit:g}"
     return f"{check['name']} {check['status']}: {found}"
-
-
-def _flags(settings: Mapping[str, Any]) -> Iterator[str]:
-    for name, value in settings.items():
-        if isinstance(value, Mapping):
-            yield from (f"{flag_of(name)} {key}={_shown(each)}" for key, each in value.items())
-        elif value is True:
-            yield flag_of(name)
-        else:
-            values = value if isinstance(value, list) else [value]
-            yield from (f"{flag_of(name)} {_shown(each)}" for each in values)
-
-
-def _shown(value: Any) -> str:
-    plain = isinstance(value, str) and value.isprintable() and value and " " not in value
-    text = value if plain else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."
 
 
 def catalog_document(catalog: "Catalog") -> Document:

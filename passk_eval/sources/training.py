@@ -68,6 +68,12 @@ def saved_steps(source: str) -> SavedSteps:
     return steps
 
 
+def is_broken_step(path: Path) -> bool:
+    """Half-written or deleted, says a trainer that has marked other steps beside it as whole."""
+    whole = _STEP.fullmatch(path.name) and saved_steps(str(path.parent)).whole
+    return bool(whole and path not in whole.values())
+
+
 def lasting_name(source: str) -> str:
     """The same from any working folder, and after `focal train` has renamed its own."""
     return str(expanded(source).resolve()).removesuffix(_UNFINISHED)

@@ -287,6 +287,14 @@ def test_a_training_folder_with_no_more_models_loaded_than_fit(
     assert not asked.loads
 
 
+def test_a_pattern_leaves_out_what_its_trainer_has_not_finished(cli, training, sums):
+    Path("run/checkpoint-50/model.safetensors").write_bytes(b"cut")
+    flags = [*sums, "-k", 1, "--dry-run", "--format", "json"]
+    run = cli("pick", training, "run/checkpoint-[3-5]0", *flags).json
+    assert run["checkpoints"] == ["run/checkpoint-30", "run/checkpoint-40"]
+    assert "checkpoint-50 is half-written" in str(run["warnings"])
+
+
 def test_local_refusals_come_before_any_load(cli, training, sums, engine):
     Path("run/checkpoint-30/chat_template.jinja").write_text("{{ messages[-1].content }}?")
     Path("counts.jsonl").write_text('{"id": 1, "n": 4, "c": 1}\n')

@@ -153,10 +153,10 @@ def test_only_a_finished_run_is_overwritten_and_only_when_asked(train, tiny_mode
 
 
 def test_a_second_writer_is_turned_away(train, tmp_path):
-    from filelock import FileLock
+    from passk_eval.runs.lock import WriterLock
 
-    with FileLock(tmp_path / "out.ckpt.partial/states/lock"):
-        assert "another process" in train("--raw").err
+    with WriterLock(tmp_path / "out.ckpt.partial/states"):
+        assert "is being written by process" in train("--raw").err
 
 
 def test_a_weights_file_and_an_adapter_can_be_the_base(train, tiny_model, tmp_path):
