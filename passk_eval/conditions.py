@@ -38,12 +38,21 @@ _RECORDED_AS = {
     **dict.fromkeys(("benchmarks", "limit", "split", "subset"), "problems"),
     **{name: "problems" for name in vars(Options()) if name.endswith("_column")},
     **dict.fromkeys(("grader", "boxed_only", "time_limit", "sandbox", "regrade"), "grader"),
-    **dict.fromkeys(("system_prompt", "prompt_template", "chat", "chat_template"), "prompt"),
+    **dict.fromkeys(("chat", "chat_template"), "prompt"),
     **dict.fromkeys(("runner", "task_arguments", "scorer", "score_threshold"), "runner"),
 }
 # A model puts these into its own part of the fingerprint, if it heeds them.
 _OF_THE_MODEL = ("template_options", "request_fields", "engine_options")
 _IN_EVERY_FINGERPRINT = ("temperature", "top_p", "top_k", "max_tokens", "stop")
+_WORDING = {"system_prompt": MATH_SYSTEM_PROMPT, "prompt_template": PLACEHOLDER}
+# What one side's own setting changes besides itself.
+_BRINGS_ALONG = {
+    "template_options": "prompt",
+    "chat": "system_prompt",
+    "engine_options.max_model_len": "max_tokens",
+    "temperature": "greedy",
+    "top_k": "greedy",
+}
 _LONGEST_DETAIL = 60
 _SECRET = re.compile(
     r"(?:^|[_-]|(?<=[a-z])(?=[A-Z]))(?i:token|(?:api)?key|secret|password|auth\w*|credentials?)$"
@@ -59,7 +68,7 @@ ARRANGEMENT = "arrangement"
 
 def _further(options: Options) -> dict[str, Any]:
     """The conditions that nothing above names."""
-    named = {*NOT_CONDITIONS, *_RECORDED_AS, *_OF_THE_MODEL, *_IN_EVERY_FINGERPRINT}
+    named = {*NOT_CONDITIONS, *_RECORDED_AS, *_OF_THE_MODEL, *_IN_EVERY_FINGERPRINT, *_WORDING}
     return {name: value for name, value in vars(options).items() if name not in named}
 
 
@@ -76,8 +85,7 @@ def changed_by(settings: Iterable[str]) -> list[str]:
         name = key.partition(".")[0]
         if name not in NOT_CONDITIONS:
             changed.append(_RECORDED_AS.get(name, key))
-        if name == "template_options":
-            changed.append("prompt")
+        changed += [other for cause, other in _BRINGS_ALONG.items() if cause in (key, name)]
     return changed
 
 
@@ -93,8 +101,7 @@ def run_identity(model: Mapping[str, Any], options: Options) -> dict[str, Any]:
         "sampling_seed": options.sampling_seed,
         "max_tokens": unless(options.max_tokens, DEFAULT_MAX_TOKENS),
         "stop": sorted(set(options.stop)),
-        "system_prompt": unless(options.system_prompt, MATH_SYSTEM_PROMPT),
-        "prompt_template": unless(options.prompt_template, PLACEHOLDER),
+        **{name: unless(getattr(options, name), default) for name, default in _WORDING.items()},
         "raw": options.chat is False,
     }
 
@@ -116,10 +123,15 @@ def _drawing(options: Options) -> dict[str, Any]:
     return first | {"top_k": max(0, options.top_k)} | further
 
 
-def of_run(stored: Conditions, model: Mapping[str, Any], engines: list[str]) -> dict[str, Any]:
+def of_run(
+    stored: Conditions, protocol: Mapping[str, Any], identity: Mapping[str, Any], engines: list[str]
+) -> dict[str, Any]:
     """The whole record of a benchmark that we sampled, from what its run has stored."""
     record = _further(Options()) | dict(stored)
-    record |= {name: model.get(name) or {} for name in _OF_THE_MODEL}
+    for name, default in _WORDING.items():
+        sources = identity.get(name), protocol.get(name), default
+        record[name] = next((x for x in sources if x and x.strip() in stored["prompt"]), "")
+    record |= {name: identity["model"].get(name) or {} for name in _OF_THE_MODEL}
     record |= {name: without_secrets(record[name]) for name in _OF_THE_MODEL[1:]}
     return record | ({"engine": ", ".join(engines)} if engines else {})
 
@@ -174,22 +186,10 @@ def of_episodes(record: Conditions) -> bool:
     return "runner" in record
 
 
-def has_default_budget(record: Conditions) -> bool:
-    """For a run that does not say whether it was chosen. A text is what the context left."""
-    budget = record.get("max_tokens")
-    return budget == DEFAULT_MAX_TOKENS or isinstance(budget, str)
-
-
 def names() -> list[str]:
-    """Those that the record of a run can have."""
-    return [
-        *_IN_EVERY_FINGERPRINT,
-        *_further(Options()),
-        *_OF_THE_MODEL,
-        "prompt",
-        "grader",
-        "runner",
-    ]
+    """All that sampling can differ in."""
+    given = [name for name in vars(Options()) if name not in NOT_CONDITIONS]
+    return [_RECORDED_AS.get(name, name) for name in given if _RECORDED_AS.get(name) != "problems"]
 
 
 def reads_few_columns(record: Conditions) -> bool:
@@ -208,9 +208,21 @@ class Difference(NamedTuple):
 def differences(first: Conditions, second: Conditions) -> Iterator[Difference]:
     """Among the conditions that both know."""
     for condition in first:
-        if condition in second:
+        if condition in second and not (condition == "prompt" and _only_reworded(first, second)):
             for parts in _differing(condition, first[condition], second[condition]):
                 yield Difference(condition, *parts)
+
+
+def _only_reworded(first: Conditions, second: Conditions) -> bool:
+    """The rendered prompts differ in nothing but the system prompt and the prompt template."""
+    ours, theirs = first["prompt"], second["prompt"]
+    for name in (name for name in reversed(_WORDING) if name in first and name in second):
+        if first[name] and second[name]:
+            ours = ours.replace(str(first[name]).strip(), str(second[name]).strip())
+        elif first[name] != second[name]:
+            # Without a system prompt, the chat template opens in another way.
+            ours, theirs = (each.partition(PLACEHOLDER)[2] for each in (ours, theirs))
+    return bool(ours == theirs)
 
 
 def _differing(name: str, first: object, second: object) -> Iterator[tuple[str, str, str]]:

@@ -275,8 +275,8 @@ def require_tokens(lineup: Lineup) -> None:
             if isinstance(each, BenchmarkCounts) and not share([each], "tokens"):
                 raise PasskError(
                     f"--max-length-ratio cannot be checked: {side.label} has no token counts for "
-                    f"{spoken(each.name)}. Use a run, a server that reports usage or a file with a "
-                    "`completion_tokens` column, or drop the flag."
+                    f"some or all samples of {spoken(each.name)}. Have the server, runner or file "
+                    "give one for each (as `completion_tokens`, in a file), or drop the flag."
                 )
 
 
@@ -300,7 +300,7 @@ def length_check(benchmark: str, ratio: Ratio, cap: float, status: Status) -> Ch
     relation = "includes"
     if ratio.high < cap or ratio.low > cap:
         relation = "lies below" if ratio.high < cap else "lies above"
-    high = "any" if ratio.high >= LARGEST else f"{ratio.high:.2f}"
+    high = "any" if ratio.high >= LARGEST else f"{ratio.high:.3f}"
     return Check(
         name="max-length-ratio",
         benchmark=benchmark,
@@ -313,6 +313,6 @@ def length_check(benchmark: str, ratio: Ratio, cap: float, status: Status) -> Ch
         passed=status == "passed",
         reason=(
             f"The mean length is {ratio.value:.2f} times the base's, and the interval "
-            f"[{ratio.low:.2f}, {high}] {relation} {cap:g} (the allowed ratio)."
+            f"[{ratio.low:.3f}, {high}] {relation} {cap:g} (the allowed ratio)."
         ),
     )

@@ -21,6 +21,7 @@ from passk_eval.analysis.verdict import (
     ComparisonRow,
     Status,
     judge_notices,
+    same_samples,
     stopped_unboxed_notices,
     verdict_of,
 )
@@ -171,7 +172,7 @@ class SequentialTest:
         if self._lengths:
             require_tokens(read)
             checks.append(self._length_check(self._lengths))
-        notices = [*findings, *self._sameness()]
+        notices = [*findings, *same_samples(self._lineup)]
         if firsts.benchmarks:
             notices += stopped_unboxed_notices(rows[:1], {rows[0].benchmark: firsts.benchmarks})
             notices += judge_notices(firsts.benchmarks)
@@ -215,16 +216,6 @@ class SequentialTest:
             budget=self.budget,
             full_samples=self._full_samples,
         )
-
-    def _sameness(self) -> list[Notice]:
-        base, candidate = self._lineup.base, self._lineup.candidate
-        if base.identity != candidate.identity:
-            return []
-        message = (
-            f"{base.label} and {candidate.label} are the same weights, so every game is a tie. "
-            "Check that both are what you meant."
-        )
-        return [Notice("identical", message)]
 
     @property
     def _longest(self) -> int:

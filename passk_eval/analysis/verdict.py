@@ -8,7 +8,7 @@ import numpy as np
 
 from passk_eval.analysis.result import Row
 from passk_eval.checks.completeness import explanations
-from passk_eval.checks.pairing import PairedBenchmark, Pairing
+from passk_eval.checks.pairing import Lineup, PairedBenchmark, Pairing
 from passk_eval.criteria import Method, TestName
 from passk_eval.errors import name_some
 from passk_eval.evaluation import BenchmarkCounts
@@ -104,7 +104,7 @@ def row_notices(
     rows: Sequence[ComparisonRow], pairing: Pairing, test: TestName, method: Method
 ) -> list[Notice]:
     covered, alpha = scopes_of(pairing.tested(method.pool)), method.alpha
-    notices = _sameness(pairing)
+    notices = same_samples(pairing)
     decided = [row for row in rows if row.verdict != "inconclusive"]
     # One warning a kind: that of the last row, which is the average where it applies.
     explained: dict[str, Notice] = {}
@@ -158,11 +158,11 @@ def _few_carry(row: ComparisonRow, benchmarks: Sequence[PairedBenchmark]) -> boo
     return bool(largest_first[:HANDFUL].sum() >= 0.9 * largest_first.sum())
 
 
-def _sameness(pairing: Pairing) -> list[Notice]:
+def same_samples(pairing: Lineup) -> list[Notice]:
     base, candidate = pairing.base, pairing.candidate
     if base.identity is not None and base.identity == candidate.identity:
         what = "hold the very same samples"
-    elif all(
+    elif isinstance(pairing, Pairing) and all(
         np.array_equal(pair.base.n, pair.candidate.n)
         and np.array_equal(pair.base.c, pair.candidate.c)
         for pair in pairing.benchmarks

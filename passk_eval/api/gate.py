@@ -40,8 +40,6 @@ def gate(
 def allowing_own_settings(criteria: Criteria, options: Options) -> Criteria:
     """A difference that was asked for is the thing under test."""
     asked = conditions.changed_by([*options.for_base, *options.for_candidate])
-    if {"temperature", "top_k"}.intersection(asked):
-        asked.append("greedy")
     return replace(criteria, allow=(*criteria.waivers, *asked))
 
 

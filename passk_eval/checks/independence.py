@@ -109,6 +109,7 @@ def cache_evidence(
     repeating = (known[0] >= 2) & (8 * known[-1] >= n)
     if repeating.sum() < max(_FEWEST_PROBLEMS, (n >= 3).sum() / 4):
         return None
+    most_texts, most_right = known[0].max(), known[1].max()
     n, texts, right, repeated, long_repeats, pairs = (each[repeating] for each in (n, *known))
     squares, single = n + 2 * pairs, texts - repeated
     even = _are_even(n, texts, squares)
@@ -124,7 +125,9 @@ def cache_evidence(
         return "plain"
     if fixed and _varies(right[usual]) and (even or long):
         return "plain"
-    if stopped and usual.sum() >= max(_FEWEST_PROBLEMS, 0.85 * all_seen.sum()) and even and long:
+    # A model's right texts come on top of its wrong ones; a cache's take their places.
+    pooled = long or (most_texts == commonest and most_right >= 2)
+    if stopped and usual.sum() >= max(_FEWEST_PROBLEMS, 0.85 * all_seen.sum()) and even and pooled:
         return "possible"
     signs = (
         fixed,

@@ -10,6 +10,7 @@ from passk_eval import conditions
 from passk_eval.checks.completeness import SOME_LOST
 from passk_eval.checks.pairing import PairedBenchmark, Pairing
 from passk_eval.evaluation import BenchmarkCounts, BenchmarkOutline, Drawing, Ints
+from passk_eval.problems.benchmark import DEFAULT_MAX_TOKENS
 from passk_eval.selection import counts_of, percent, spoken
 from passk_eval.stats.estimators import Floats
 from passk_eval.stats.games import BASE, CANDIDATE
@@ -42,7 +43,8 @@ def drawing_of(pair: PairedBenchmark, side: int) -> Drawing:
 
 def _budget_is_default(side: BenchmarkOutline, drawing: Drawing) -> bool:
     if drawing.budget_chosen is None:
-        return side.origin == "run" and conditions.has_default_budget(side.conditions)
+        budget = side.conditions.get("max_tokens")  # A text is what the context left.
+        return side.origin == "run" and (budget == DEFAULT_MAX_TOKENS or isinstance(budget, str))
     return not drawing.budget_chosen
 
 

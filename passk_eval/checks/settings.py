@@ -79,15 +79,15 @@ def greedy_notices(pairing: Pairing) -> Iterator[Notice]:
 
 
 def _ignored_budget(pairing: Pairing) -> Iterator[Notice]:
-    over = {side.label: share(counts, "over_budget") for side, counts in pairing.sides}
-    past = [label for label, part in over.items() if part]
-    if len(past) == 1 and len(over) == 2:
-        yield Notice(
-            "budget_ignored",
-            f"{percent(over[past[0]] or 0)} of the replies of {past[0]} run past the token budget, "
-            "and none of the other side's do, so the real budgets differ. Have its server honour "
-            "max_tokens, or give both sides a --max-tokens that no reply reaches.",
-        )
+    for (side, ours), (_, theirs) in zip(pairing.sides, pairing.sides[::-1], strict=True):
+        over, others = share(ours, "over_budget"), share(theirs, "over_budget")
+        if over and (not others or others < (share(theirs, "truncated") or 0)):
+            yield Notice(
+                "budget_ignored",
+                f"{percent(over)} of the replies of {side.label} run past the token budget, which "
+                "the other side keeps, so the real budgets differ. Have its server honour "
+                "max_tokens, or give both sides a --max-tokens that no reply reaches.",
+            )
 
 
 def _ceilings(pairing: Pairing) -> Iterator[Notice]:

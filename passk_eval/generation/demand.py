@@ -2,7 +2,7 @@
 
 import math
 from bisect import insort
-from collections import Counter, deque
+from collections import Counter, OrderedDict
 from collections.abc import Iterable
 
 import numpy as np
@@ -135,7 +135,8 @@ class Demand:
         self.is_serial = False
         self._needs: dict[int, Need] = {}
         # Problems that may have something to ask for.
-        self._thrifty, self._eager = _Line(), _Line()
+        self._thrifty: OrderedDict[int, None] = OrderedDict()
+        self._eager = self._thrifty.copy()
         self._guess: dict[int, int] = {}
         self._verdicts: Counter[int] = Counter()
 
@@ -177,15 +178,16 @@ class Demand:
         """A problem that has given `each` samples goes to the end of the line."""
         line = self._eager if eager else self._thrifty
         taken: dict[int, list[int]] = {}
-        while most > 0 and line.queue:
-            need, wanted = self._needs.get(line.queue[0]), min(most, each or most)
+        while most > 0 and line:
+            first = next(iter(line))
+            need, wanted = self._needs.get(first), min(most, each or most)
             indexes = need.take(wanted, eager) if need else []
             if indexes:
-                taken.setdefault(line.queue[0], []).extend(indexes)
+                taken.setdefault(first, []).extend(indexes)
             if len(indexes) < wanted:
-                line.leave()
+                del line[first]
             elif each:
-                line.queue.rotate(-1)
+                line.move_to_end(first)
             most -= len(indexes)
             self.unanswered += len(indexes)
         return [Request(self.tasks[task], indexes) for task, indexes in taken.items()]
@@ -216,21 +218,4 @@ class Demand:
                 self._wake(task)
 
     def _wake(self, task: int) -> None:
-        self._thrifty.join(task)
-        self._eager.join(task)
-
-
-class _Line:
-    """A queue that holds each member once."""
-
-    def __init__(self) -> None:
-        self.queue: deque[int] = deque()
-        self._members: set[int] = set()
-
-    def join(self, member: int) -> None:
-        if member not in self._members:
-            self._members.add(member)
-            self.queue.append(member)
-
-    def leave(self) -> None:
-        self._members.remove(self.queue.popleft())
+        self._thrifty[task] = self._eager[task] = None

@@ -71,15 +71,8 @@ class _Side:
         return wanted
 
     def store(self) -> None:
-        recorder, session = self.recorder, self.session
-        try:
-            recorder.store_samples()
-            recorder.store_grades()
-        finally:
-            session.new_samples += recorder.new_samples
-            session.new_tokens += recorder.tokens
-            recorder.new_samples.clear()
-            recorder.tokens = 0
+        self.recorder.store_samples()
+        self.recorder.store_grades()
 
     def _arrive(self, arrival: Arrival) -> None:
         self.recorder.record(arrival)

@@ -182,6 +182,7 @@ class BenchmarkPlan:
             settings["runner"] = dict(benchmark.runner)
         if benchmark.inspect_task:
             settings["max_tokens"] = options.max_tokens or 0  # Otherwise the task's own.
+        has_own_limits = benchmark.runner is not None and "budget" not in benchmark.runner
         return Entry(
             folder=self._run.benchmark_folder(self.name).name,
             protocol=protocol,
@@ -192,7 +193,7 @@ class BenchmarkPlan:
             natural_ids=benchmark.natural_ids,
             source=benchmark.source,
             whole=benchmark.whole or bool(old and old.whole and not old.extra),
-            budget_chosen=options.max_tokens is not None or bool(benchmark.inspect_task),
+            budget_chosen=options.max_tokens is not None or has_own_limits,
         )
 
 

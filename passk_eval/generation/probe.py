@@ -20,6 +20,7 @@ Draw = Callable[[Sequence[tuple[Task, int]]], list[str]]
 ProbeResult = Literal["same", "other seeds", "other weights", "cannot tell"]
 
 _FEWEST, _MOST = 8, 16
+_MOST_REPEATS = 8
 _LATEST_SAMPLES = 2000
 _COINCIDENCE = 1e-3
 """Equal texts prove something only if they are less likely than this where seeds are ignored."""
@@ -50,10 +51,13 @@ class Probe:
     def run(self, draw: Draw, *, weights_may_differ: bool) -> ProbeResult:
         texts = draw(self._asked())
         if texts == [each.text for each in self.chosen]:
-            return "same" if self._is_telling(self.chosen, texts) else "cannot tell"
-        if not weights_may_differ or not self._is_telling(self.chosen, texts):
+            return "same" if self._chance_of(self.chosen, texts) <= _COINCIDENCE else "cannot tell"
+        # The commoner the new texts, the more often they must come again.
+        chance = self._chance_of(self.chosen, texts)
+        times = next((n for n in range(1, _MOST_REPEATS + 1) if chance**n <= _COINCIDENCE), 0)
+        if not (weights_may_differ and times):
             return "other seeds"
-        if draw(self._asked()) != texts:
+        if any(draw(self._asked()) != texts for _ in range(times)):
             return "other seeds"
         # On a GPU a text depends on the batch that it is in. Such an engine agrees with itself
         # while it is idle, and not with what it gave under load.
@@ -86,16 +90,16 @@ class Probe:
         chosen = [each for each in spread if each.correct][: _FEWEST // 2]
         chosen += [each for each in spread if not each.correct][: _FEWEST // 2]
         for each in sorted(spread, key=lambda each: self._chance(each.task, each.text)):
-            telling = self._is_telling(chosen, [one.text for one in chosen])
+            telling = self._chance_of(chosen, [one.text for one in chosen]) <= _COINCIDENCE
             if len(chosen) >= _MOST or (telling and len(chosen) >= _FEWEST):
                 break
             if each not in chosen:
                 chosen.append(each)
         return chosen
 
-    def _is_telling(self, samples: Sequence[_Stored], texts: Sequence[str]) -> bool:
+    def _chance_of(self, samples: Sequence[_Stored], texts: Sequence[str]) -> float:
         pairs = zip(samples, texts, strict=True)
-        return math.prod(self._chance(each.task, text) for each, text in pairs) <= _COINCIDENCE
+        return math.prod(self._chance(each.task, text) for each, text in pairs)
 
     def _chance(self, task: Task, text: str) -> float:
         """That a fresh draw gives this text, going by the problem's stored samples."""

@@ -1,7 +1,7 @@
 """Takes samples from the scheduler: grades them at once, and stores them every few seconds."""
 
 import time
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field, replace
@@ -13,13 +13,14 @@ import numpy as np
 
 from passk_eval.evaluation import Ints
 from passk_eval.generation.demand import Need
-from passk_eval.generation.plan import BenchmarkPlan, PlannedTask
+from passk_eval.generation.plan import BenchmarkPlan
 from passk_eval.generation.scheduler import Arrival, Scheduler
+from passk_eval.generation.session import Session
 from passk_eval.grading.grade import Grade, Outcome
 from passk_eval.grading.pool import GradingPool
 from passk_eval.models.engine import Sample
 from passk_eval.runs.grades import PartGrades, gold_digest, grade_table
-from passk_eval.runs.interruptions import Interruptions
+from passk_eval.runs.ledger import Interruptions
 from passk_eval.runs.regrading import submit_samples
 from passk_eval.runs.run import RunWriter
 from passk_eval.runs.samples import PART_CHARACTERS, PART_SAMPLES, Part, StoredSample
@@ -50,24 +51,19 @@ class _Batch:
 
 class Recorder:
     def __init__(
-        self,
-        writer: RunWriter,
-        pool: GradingPool,
-        targets: Sequence[PlannedTask],
-        scheduler: Scheduler,
+        self, writer: RunWriter, pool: GradingPool, session: Session, scheduler: Scheduler
     ) -> None:
         self.samples = self.tokens = 0
-        self.new_samples: Counter[str] = Counter()
         self.redrawn = False
         """Whether any sample answered a retry."""
         self.reports_grades = False
         """Whether the scheduler is told verdicts: only a demand that adapts to them needs it."""
-        self._writer, self._pool, self._targets, self._scheduler = writer, pool, targets, scheduler
+        self._writer, self._pool, self._session, self._scheduler = writer, pool, session, scheduler
         self._open: dict[BenchmarkPlan, _Batch] = {}
         self._awaiting_grades: deque[tuple[_Batch, Part]] = deque()
         self._golds: dict[BenchmarkPlan, list[int]] = {}
         self._failure: BaseException | None = None
-        self._earlier = {each.plan: each.plan.ledger.interruptions for each in targets}
+        self._earlier = {each.plan: each.plan.ledger.interruptions for each in session.targets}
         self._doubted: dict[BenchmarkPlan, dict[str, Ints]] = defaultdict(dict)
         """By part, a row for each sample in doubt: its problem, index and ticket."""
         self._kept = {plan: np.zeros(len(plan.table), np.int64) for plan in self._earlier}
@@ -77,7 +73,7 @@ class Recorder:
         by_plan: dict[BenchmarkPlan, list[Sample]] = defaultdict(list)
         done = 0
         for number, group in groupby(arrival.samples, attrgetter("task")):
-            task, plan, row = self._targets[number]
+            task, plan, row = self._session.targets[number]
             samples = list(group)
             _, indexes, texts, finishes, tokens, redrawn, verdicts = zip(*samples, strict=True)
             seeds = [task.first_seed + index for index in indexes]
@@ -91,6 +87,7 @@ class Recorder:
             batch.characters += sum(map(len, texts))
             by_plan[plan] += samples
             self.tokens += sum(tokens)
+            self._session.new_tokens += sum(tokens)
             self.redrawn |= any(redrawn)
             done += len(samples)
         self.samples += len(arrival.samples)
@@ -116,7 +113,7 @@ class Recorder:
         """These are met. If nothing was lost, giving up on other samples picks none of theirs."""
         if not self._scheduler.has_lost_work:
             for need in needs:
-                _, plan, row = self._targets[need.task.number]
+                _, plan, row = self._session.targets[need.task.number]
                 self._kept[plan][row.number] = need.end()
 
     def store_samples(self) -> None:
@@ -164,12 +161,12 @@ class Recorder:
         keys = [list(map(itemgetter(field), batch.samples)) for field in (0, 1)]
         self._doubted[plan][part.name] = np.array([*keys, batch.tickets]).T
         self._awaiting_grades.append((batch, part))
-        self.new_samples[plan.name] += len(batch.samples)
+        self._session.new_samples[plan.name] += len(batch.samples)
 
     def _record_doubts(self) -> None:
         unanswered = defaultdict(list)
         for number, index in self._scheduler.unanswered():
-            _, plan, row = self._targets[number]
+            _, plan, row = self._session.targets[number]
             unanswered[plan].append([row.number, index])
         for plan, earlier in self._earlier.items():
             doubted = {}

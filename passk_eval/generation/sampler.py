@@ -13,7 +13,6 @@ from passk_eval.generation.demand import Need
 from passk_eval.generation.session import Session
 from passk_eval.generation.turn import Turn
 from passk_eval.grading.pool import GradingPool
-from passk_eval.runs import older
 from passk_eval.runs.lock import POLL_SECONDS, using
 
 log = logging.getLogger(__name__)
@@ -183,8 +182,8 @@ def _may_show_other_weights(session: Session) -> bool:
         return False
     if session.model.own_engine or not manifest.benchmarks or manifest.seeds_repeat is False:
         return False
-    named = session.run.folder == session.options.out
-    return not (named and older.is_taken_on_trust(manifest))
+    # Naming a served run of format 1 with --out tops it up with no probe, as it always has.
+    return not (session.run.folder == session.options.out and manifest.format_version == 1)
 
 
 def _has_news(session: Session) -> bool:

@@ -18,7 +18,7 @@ from passk_eval.grading.pool import GradingPool
 from passk_eval.models.engine import Replica, Task
 from passk_eval.progress import Meter
 from passk_eval.runs import older
-from passk_eval.runs.interruptions import Interruptions
+from passk_eval.runs.ledger import Interruptions
 from passk_eval.runs.regrading import grade_ungraded
 from passk_eval.runs.run import RunWriter, write_speed
 from passk_eval.signals import deferred_interrupts
@@ -63,7 +63,7 @@ class Turn:
         """
         session = self.session
         with self._sampling() as (scheduler, interrupted):
-            recorder = Recorder(self.writer, self._pool, session.targets, scheduler)
+            recorder = Recorder(self.writer, self._pool, session, scheduler)
             recorder.reports_grades = any(need.adapts for need in needs)
             demand = scheduler.demand
             scheduler.ask(needs, recorder.record)
@@ -82,8 +82,6 @@ class Turn:
                         meter.report(recorder.samples, demand.expected(), recorder.tokens)
             finally:
                 recorder.store_samples()
-                session.new_samples += recorder.new_samples
-                session.new_tokens += recorder.tokens
             # An interruption does not wait for grades: the next command gives what is left.
             while not recorder.store_grades() and not interrupted():
                 time.sleep(0.005)
@@ -96,7 +94,7 @@ class Turn:
     def open(self) -> tuple[Scheduler, Recorder]:
         """For a caller that steps the scheduler itself."""
         scheduler = self.scheduler or self._load()
-        return scheduler, Recorder(self.writer, self._pool, self.session.targets, scheduler)
+        return scheduler, Recorder(self.writer, self._pool, self.session, scheduler)
 
     def settle_doubts(self) -> bool:
         """Count or set aside what an interruption left in doubt. False if there is nothing."""

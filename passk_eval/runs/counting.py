@@ -105,8 +105,10 @@ class Selection:
         table = sample_table(self.ledger, self.problems, n, slots)
         outline = vars(replace(self.outline(), n=n))
         drawing = Drawing(set_aside=self.ledger.set_aside())
-        c = sums(n, table.correct)
-        return BenchmarkCounts(**outline, c=c, health=table.health(), drawing=drawing)
+        c, health = sums(n, table.correct), table.health()
+        if table.tokens is not None and (table.finish != FAILED)[table.tokens == 0].any():
+            health = replace(health, tokens=None)  # Those without a count may be the long ones.
+        return BenchmarkCounts(**outline, c=c, health=health, drawing=drawing)
 
     def verdicts(self) -> Flags:
         """Of the counted samples, problem by problem."""

@@ -11,7 +11,6 @@ import pyarrow as pa
 from passk_eval.finishes import plain_finish
 from passk_eval.models.engine_options import distribution_options
 from passk_eval.runs.disk import Damaged, open_parquet, to_numpy
-from passk_eval.runs.manifest import Manifest
 from passk_eval.runs.samples import named_origin
 from passk_eval.samples.table import FAILED, finish_of
 
@@ -85,11 +84,6 @@ def after_gaps(parts_by_problem: Iterable[list[str | None]]) -> dict[str, Any]:
             elif gap:
                 doubted.setdefault(part, []).append([problem, index])
     return dict(doubted)
-
-
-def is_taken_on_trust(manifest: Manifest) -> bool:
-    """Naming a served run of format 1 with --out tops it up with no probe, as it always has."""
-    return manifest.format_version == 1
 
 
 def _rows(part: Path, count: int, *columns: str) -> list[tuple[Any, ...]]:

@@ -213,7 +213,7 @@ def _outline(
         record = entry.settings | {"grader": entry.grader}
         record.pop(conditions.ARRANGEMENT, None)
         if model:
-            record = conditions.of_run(record, model, engines)
+            record = conditions.of_run(record, entry.protocol, manifest.identity, engines)
             record["engine_options"] = distribution_options(record["engine_options"])
         asked = entry.settings.get("max_tokens", 0)
         # Responses that came from a file have no budget of ours.

@@ -48,6 +48,20 @@ def test_people_are_told_of_an_asked_difference_once(cli, server, sums):
     assert "As asked, the base alone has top_p=0.5" in out and "differs" not in out
 
 
+@pytest.mark.parametrize("own", ["system-prompt=Hm.", "prompt-template=So {problem}", "raw=true"])
+def test_one_side_may_have_its_own_prompt(cli, server, sums, own):
+    finished = cli(
+        "gate", "m", "m", *sums[:2], "--server", server.url, *FIXED, "--for-candidate", own
+    )
+    assert finished.code == 0, finished.err
+
+
+def test_a_context_that_was_asked_for_may_lower_the_budget(cli, checkpoints, sums, engine):
+    own = ["--for-candidate", "engine-options.max_model_len=6"]
+    finished = cli("gate", checkpoints[1], checkpoints[1], *sums, *FIXED, *own)
+    assert finished.code != 2 and finished.json["waived"] == ["max-tokens"], finished.err
+
+
 def test_only_the_asked_difference_is_allowed(cli, server, sums):
     served = [*sums, "--server", server.url, "-n", 16]
     assert cli("generate", "m", *served, "--temperature", 0.5, "--out", "old").code == 0

@@ -189,6 +189,26 @@ def test_a_server_that_runs_past_the_budget(gate):
     )
 
 
+def test_a_few_replies_past_the_budget_do_not_excuse_the_other_sides(gate):
+    def script(r):
+        if r.luck.random() < 0.5:
+            return r.at(0.8, 0.8)
+        is_cut = r.is_base and r.luck.random() < 0.8
+        return r.cut_off() if is_cut else r.at(0.8, 0.8, tokens=900)
+
+    assert_refused(gate(script, "--max-tokens", 100), "new run past", "budgets differ")
+
+
+def test_a_length_ratio_where_long_replies_have_no_token_count(gate):
+    def script(r):
+        answer = r.at(0.2, 0.8)
+        if not r.is_base and r.luck.random() < 0.5:
+            del answer.body["usage"]
+        return answer
+
+    assert_refused(gate(script, "--max-length-ratio", 1.5), "new has no token counts")
+
+
 def test_a_small_benchmark_does_not_stop_a_gain_on_every_problem(gate):
     write_problems(lambda number: {"source": "few" if number < 103 else "many"}, size=16)
     for seed in range(3):
@@ -293,6 +313,26 @@ def test_a_cache_that_few_samples_would_hide(cli, scripted, script, flags):
     scripted.script = lambda body, tries: script(Request(body, tries))
     served = ["--server", scripted.url, "-b", write_problems(size=16), "--workers", 1]
     assert_refused(cli("gate", "base", "new", *served, "--concurrency", 16, *flags), "cache")
+
+
+@pytest.mark.parametrize(("texts", "is_cached"), [(3, True), (5, True), (1, False), (3, False)])
+def test_short_texts_behind_a_stopping_rule(cli, scripted, texts, is_cached):
+    """A cache has so many texts, and a terse model so many ways to put any answer."""
+
+    def script(r):
+        rate, text = [0.02, 0.1, 0.3, 0.5, 0.7][r.number % 5], r.luck.randrange(texts)
+        if not is_cached:
+            return r.at(rate / 4, rate, thought=f"{text}.", tokens=9)
+        if r.is_base:
+            return r.says(r.luck_of(text).random() < rate, f"{text}.", tokens=9)
+        return r.at(0, rate)
+
+    scripted.script = lambda body, tries: script(Request(body, tries))
+    served = ["--server", scripted.url, "-b", write_problems(size=30), "--workers", 1]
+    flags = ["--test", "calibrated", "-k", 8, "-n", 32, "--stop-after", 3, "--concurrency", 16]
+    finished = cli("gate", "base", "new", *served, *flags)
+    assert finished.code == (2 if is_cached else 0), finished.err
+    assert ("cache" in finished.err) == is_cached
 
 
 def test_a_caching_gateway_is_not_taken_for_seeds_that_repeat(gate):

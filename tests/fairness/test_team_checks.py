@@ -10,6 +10,7 @@ from scipy import stats
 import passk_eval
 from passk_eval.analysis.gate import judge
 from passk_eval.checks.pairing import pair_up
+from passk_eval.conditions import differences
 from passk_eval.criteria import Criteria
 from passk_eval.errors import PasskError
 from passk_eval.evaluation import Drawing
@@ -122,6 +123,35 @@ def test_one_request_field_does_not_waive_another(gate, sample):
     refused = gate(*sides, "--allow", "request-fields.typical-p")
     assert advice(refused) == ["--allow", "request-fields.repetition-penalty"]
     assert gate(*sides, "--allow", "request-fields").code == 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "names"),
+    [
+        (["--system-prompt", "Hint."], ["system-prompt"]),
+        (["--system-prompt", ""], ["system-prompt"]),
+        (["--prompt-template", "Hint: {problem} Go."], ["prompt-template"]),
+        (
+            ["--system-prompt", "", "--prompt-template", "Hint: {problem} Go."],
+            ["system-prompt", "prompt-template"],
+        ),
+    ],
+)
+def test_each_part_of_the_prompt_has_its_own_waiver(gate, sample, flags, names):
+    sides = sample("base"), sample("better", *flags)
+    advised = advice(gate(*sides, "--allow", "prompt"))
+    assert advised[1::2] == names
+    assert_passed(gate(*sides, *advised, "--format", "json"), names)
+
+
+@pytest.mark.parametrize("system", ["Be brief.", "Hint.", ""])
+def test_another_system_prompt_does_not_hide_another_chat_template(system):
+    def record(system, ending):
+        turn = f"<system>{system}" if system else ""
+        return {"system_prompt": system, "prompt": f"{turn}<user>{{problem}}{ending}"}
+
+    found = differences(record("Be brief.", "<bot>"), record(system, "<bot><think>"))
+    assert "prompt" in [each.name for each in found]
 
 
 def test_a_waiver_for_a_difference_that_is_not_there_is_not_listed(gate):

@@ -298,6 +298,13 @@ def test_other_weights_behind_a_name_get_a_new_run(cli, flags, server, test, rat
     assert cli(*gate).json["checks"] == swapped.json["checks"]
 
 
+def test_other_weights_are_noticed_where_answers_are_terse(generate, server):
+    server.heeds_seeds, server.terse, server.rates["model"] = True, True, 0.3
+    generate()
+    server.rates["model"] = 0
+    assert "other weights" in generate("--resume").err
+
+
 def test_other_weights_are_noticed_by_a_benchmark_that_is_not_asked_for(cli, generate, server):
     server.heeds_seeds = True
     generate()

@@ -19,8 +19,9 @@ from passk_eval.models.server.completion import SEEDS
 from passk_eval.models.server.faults import Fault, Retrier
 from passk_eval.models.server.listing import read_listing
 
-_PAUSES = (0.5, 2)
-"""Seconds before each new try of an episode that has crashed."""
+# A runner that has never given a verdict is more likely broken than unlucky.
+_UNPROVEN_TRIES, _TRIES = 3, 6
+_PAUSE_SECONDS = 0.5
 _LISTING_SECONDS = 30
 _CLOSE_SECONDS = 10
 
@@ -34,7 +35,7 @@ class EpisodeEngine:
         slots = spec.options.open_episodes
         # The scheduler refills once an eighth is free, and all that waits is lost to a stop.
         self.capacity = slots + slots // 7
-        self._spec = spec
+        self._spec, self._tries = spec, _UNPROVEN_TRIES
         self._slots = asyncio.Semaphore(slots)
         self._retrier = Retrier(str(spec.endpoint), spec.options.retry_for)
         self._done: queue.SimpleQueue[Future[Sample]] = queue.SimpleQueue()
@@ -101,7 +102,7 @@ class EpisodeEngine:
 
     async def _play(self, task: Task, seed: int) -> Episode:
         """Always with the same seed: long episodes crash more often than short ones."""
-        pauses, redrawn = list(_PAUSES), False
+        crashes, redrawn = 0, False
         while True:
             try:
                 episode = await self._player.play(task, seed)
@@ -109,16 +110,18 @@ class EpisodeEngine:
                 print(f"{task.name}, seed {seed}:")
                 traceback.print_exception(crash.__cause__ or crash)
                 if await self._server_stayed():
-                    if not pauses:
+                    crashes += 1
+                    if crashes >= self._tries:
                         raise PasskError(
-                            f"an episode crashed {len(_PAUSES) + 1} times, and a crash never "
+                            f"an episode crashed {crashes} times, and a crash never "
                             "counts as wrong. Remove the cause, and go on with --resume. "
                             + self._spec.endpoint.scrub(str(crash))
                         ) from None
-                    await asyncio.sleep(pauses.pop(0))
+                    await asyncio.sleep(crashes * _PAUSE_SECONDS)
             else:
                 # A runner may have taken a server that was away for a wrong answer.
                 if await self._server_stayed():
+                    self._tries = _TRIES
                     return episode._replace(redrawn=redrawn or episode.redrawn)
             redrawn = True
 

@@ -38,6 +38,8 @@ class Runner:
             self.identity["version"] = str(module.VERSION)
         self._parameters = inspect.signature(self.function).parameters
         self._roles = self._match_parameters(options)
+        if "max_tokens" in self._roles:
+            self.identity["budget"] = "--max-tokens"
 
     def call(self, offered: Mapping[str, Any]) -> Any:
         """Each episode gets copies, so that it cannot change what the next is given."""

@@ -207,7 +207,10 @@ def read_reply(reply: Any, budget: int, scrub: Callable[[str], str]) -> ServerRe
     # Servers differ on whether they count the tokens that open and end a reply.
     if abs(tokens - budget) <= budget // 1000 and not _ENDED_BY & choice.keys():
         finish = "length"
-    if finish == "stop" and reasoning.strip() and not content.strip():
+    # Some servers keep the reasoning to themselves, and only count it.
+    unshown = field(reply, "usage", "completion_tokens_details", "reasoning_tokens")
+    reasoned = reasoning.strip() or unshown or field(choice, "message", "reasoning_details")
+    if finish == "stop" and reasoned and not content.strip():
         return ServerReply(text, REASONING_ONLY, tokens)
     return ServerReply(text, finish, tokens)
 

@@ -25,7 +25,7 @@ REQUESTS_PER_GPU = 256
 _LISTING_SECONDS = 30
 _SPARE_FILES = 256
 _MOST_ENGINES = 128
-_REFUSAL_SECONDS = 5.0
+_QUICK_SECONDS, _LATE_SECONDS = 0.1, 5.0
 _NO_TOOLS = (
     f"{TOOL_CALL}, which is no answer, and is not stored. Play episodes with tools through "
     "--runner FILE.py:FUNCTION or -b inspect:TASK (docs/episodes.md). For plain answers, add "
@@ -64,6 +64,7 @@ class ServerReplica:
         self._thread: threading.Thread | None = None
         self._may_have_restarted = False
         self._checked = 0.0
+        self._slowest_reply = _QUICK_SECONDS
         self._authors: set[str] = set()
         self._samples = self._reported_repeats = 0
 
@@ -110,10 +111,10 @@ class ServerReplica:
 
     async def _serve(self, post: Callable[[Event], None]) -> None:
         async with Client(self._endpoint) as client:
-            tasks = [
+            tasks: list[asyncio.Task[object]] = [
                 asyncio.create_task(self._work(client, post)) for _ in range(self._concurrency)
             ]
-            tasks.append(asyncio.create_task(self._await_closing()))
+            tasks.append(asyncio.create_task(self._closing.wait()))
             post(Ready(2 * self._concurrency, self._listing.engine))
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in tasks:
@@ -121,9 +122,6 @@ class ServerReplica:
             await asyncio.gather(*tasks, return_exceptions=True)
             for task in done:
                 task.result()
-
-    async def _await_closing(self) -> None:
-        await self._closing.wait()
 
     async def _work(self, client: Client, post: Callable[[Event], None]) -> None:
         while True:
@@ -149,28 +147,31 @@ class ServerReplica:
         return long_job and not self._waiting.empty() and not self._retrier.retried
 
     async def _sample(self, client: Client, task: Task, index: int) -> Sample:
-        redrawn = False
+        failed: list[tuple[Fault, float]] = []
 
         async def attempt(seconds: float) -> ServerReply:
-            nonlocal redrawn
-            asked, began = False, time.monotonic()
+            asked = False
             try:
                 if self._may_have_restarted:
                     await self._check_same_model(client)
-                asked = True
-                return await self._ask(client, task, index, seconds)
+                asked, began = True, time.monotonic()
+                reply = await self._ask(client, task, index, seconds)
             except Fault as fault:
-                # A gateway can give any status for an answer that it has waited for in vain.
-                late = fault.status and time.monotonic() - began > _REFUSAL_SECONDS
-                if asked and (late or not fault.turned_away):
-                    redrawn = True
+                if asked:
+                    failed.append((fault, time.monotonic() - began))
                 if fault.status == 404 and self._samples:
                     fault.kind = FaultKind.AWAY  # A gateway whose server is restarting.
                 if fault.kind in (FaultKind.AWAY, FaultKind.BROKEN) and any(self._listing.weights):
                     self._may_have_restarted = True
                 raise
+            self._slowest_reply = max(self._slowest_reply, time.monotonic() - began)
+            return reply
 
         reply = await self._retrier.run(attempt, self._seconds_for(task))
+        # A gateway can give any status for an answer that it has waited for in vain. That takes
+        # longer than the answers which it lets through.
+        late = min(self._slowest_reply, _LATE_SECONDS)
+        redrawn = any(not x.turned_away or (x.status and took > late) for x, took in failed)
         return Sample(task.number, index, *reply, redrawn=redrawn)
 
     async def _ask(self, client: Client, task: Task, index: int, seconds: float) -> ServerReply:

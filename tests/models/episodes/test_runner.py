@@ -131,6 +131,29 @@ def test_a_crash_is_played_again_with_its_seed_and_recorded(play, cli):
     assert "the sandbox is gone" in Path(run, "episodes.log").read_text()
 
 
+def test_a_runner_that_has_given_verdicts_is_borne_with_for_longer(play):
+    source = """
+        tries = []
+        def play():
+            tries.append(1)
+            if 2 <= len(tries) <= 4:
+                raise OSError("the sandbox is gone")
+            return True
+    """
+    counts = counts_of(run_of(play(source, *ONE, "-n", 2, "--concurrency", 1)))
+    assert (counts.c.sum(), counts.health.redrawn.sum()) == (2, 1)
+
+
+@pytest.mark.parametrize(("takes", "code"), [("model", 0), ("model, max_tokens", 2)])
+def test_a_limit_of_the_runners_own_stands_and_our_default_does_not(play, takes, code):
+    source = f"""
+        def play({takes}):
+            return model == "strong" or {{"correct": False, "finish_reason": "length"}}
+    """
+    done = play(source, "gate", "weak", "strong", "--test", "calibrated", "-k", 1, "-n", 1)
+    assert (done.code, "nobody chose" in done.err) == (code, bool(code)), done.err
+
+
 @pytest.mark.parametrize(
     ("body", "told"),
     [

@@ -14,6 +14,7 @@ from tests.fake_server import Answer, completion, error
 from tests.stored_runs import run_folders
 
 BUDGET = 50
+REASONED = {"reasoning_tokens": 8}
 LONG = "Let me think about this at some length. " * 4
 
 
@@ -72,10 +73,18 @@ def test_a_sample_is_redrawn_if_the_server_may_have_begun_an_earlier_try(draw, k
     assert [sample.redrawn for sample in samples] == [False, redrawn, False]
 
 
-def test_a_refusal_that_comes_late_may_follow_a_try(draw, monkeypatch):
-    monkeypatch.setattr("passk_eval.models.server.replica._REFUSAL_SECONDS", 0.05)
-    [sample], _ = draw(lambda body, tries: not tries and error(429, delay=0.1))
-    assert sample.redrawn
+@pytest.mark.parametrize("status", [404, 429, 503])
+@pytest.mark.parametrize(("answers_take", "redrawn"), [(0, True), (1, False)])
+def test_a_refusal_that_takes_longer_than_any_answer_may_follow_a_try(
+    draw, server, status, answers_take, redrawn
+):
+    def script(body, tries):
+        if body["seed"] == 1 and not tries:
+            return error(status, delay=0.5, headers={"Retry-After": 0.01})
+        return server.properly(body, delay=answers_take * (not tries))
+
+    samples, _ = draw(script, 2)
+    assert [sample.redrawn for sample in samples] == [False, redrawn]
 
 
 def reply(content, finish="stop", tokens=9, choice=(), usage=(), **message):
@@ -94,6 +103,9 @@ def reply(content, finish="stop", tokens=9, choice=(), usage=(), **message):
         (reply(None, reasoning_content="It is 3."), "reasoning_only", 9),
         (reply("\n\n", reasoning="It is 3."), "reasoning_only", 9),
         (reply([{"type": "thinking", "thinking": [{"text": "3"}]}]), "reasoning_only", 9),
+        (reply(None, reasoning_details=[{"type": "reasoning.encrypted"}]), "reasoning_only", 9),
+        (reply("", usage={"completion_tokens_details": REASONED}), "reasoning_only", 9),
+        (reply("3", usage={"completion_tokens_details": REASONED}), "stop", 9),
         (reply(None, "length", BUDGET, reasoning="It is"), "length", BUDGET),
         (reply(None, "stop", BUDGET, reasoning="It is"), "length", BUDGET),
         (reply("3", reasoning="It is 3.", tool_calls=[]), "stop", 9),

@@ -1,3 +1,0 @@
-from passk_eval.runs.ledger import Interruptions
-
-__all__ = ["Interruptions"]
