@@ -238,7 +238,7 @@ def _read(row: Row, prompt: str, gold_column: str | None) -> tuple[Attempt, str]
     unpacked = _columns_in(gold)
     if unpacked:
         cells, column = cells | {"gold": ""} | unpacked, "gold"
-    elif isinstance(gold, Mapping) or _is_json_object(gold):
+    elif _is_object(gold):
         remedy = "Give the answer itself."
         if row.place == "trl_reward()":
             remedy = f'Name its field, as in gold_column="{column}.FIELD".'
@@ -285,6 +285,8 @@ def _columns_in(gold: Any) -> dict[str, Any]:
         return {"gold": "", "tests": value}
     if not isinstance(value, Mapping):
         return {}
+    if all(map(is_blank, value.values())) and isinstance(gold, Mapping):
+        return {"gold": ""}
     if isinstance(value.get("target"), list):
         return _any_of(value["target"])
     if any(name in value for name in (*TEST_COLUMNS, _INSTRUCTIONS)):
@@ -292,8 +294,9 @@ def _columns_in(gold: Any) -> dict[str, Any]:
     return {}
 
 
-def _is_json_object(gold: Any) -> bool:
-    return isinstance(gold, str) and gold.lstrip().startswith('{"') and structured(gold) != gold
+def _is_object(gold: Any) -> bool:
+    is_json = isinstance(gold, str) and gold.lstrip().startswith('{"')
+    return isinstance(structured(gold) if is_json else gold, Mapping)
 
 
 def _any_of(golds: Sequence[Any]) -> dict[str, Any]:

@@ -19,7 +19,7 @@ _LAST_TOKENS = re.compile(
     r"(?:(?:<[|｜](?!end_of_box)[\w▁]+[|｜]>|\[\|\w+\|\]|<(?i:eo[st]|pad|file_sep|end(?:_of_\w+)?)>|\[EOS\])\s*)+\Z"
 )
 _STRAY_CLOSER = re.compile(
-    r"(?:</(?!(?i:(?:final_?)?answer)>)\w+>|\[/\w+\]|\\end\{document\}|\"\"\")\Z"
+    r"(?:</(?!(?i:(?:final_?)?answer)>)[\w-]+>|\[/\w+\]|\\end\{document\}|\"\"\")\Z"
 )
 _MOST_CLOSERS = 8
 # Other tools store gpt-oss's text without its markers, which leaves "analysis…assistantfinal…".
@@ -65,7 +65,8 @@ _GOES_ON = re.compile(
     r"|on (?:second|reflection)|correct\w*|re(?:check|count|comput|calc)\w*"
     r"|(?:did|have|should|am|is|was) (?:I|we|that|this)|(?:the )?(?:final |correct )?answer)\b"
     # These may as well begin a question.
-    r"|(?![^\n]*\d[^\n]*\?)(?:\\|(?:(?i:let|this|that|which|it)|[^.?\n]*\b(?:I|[Ww]e|me))\b))"
+    r"|(?!(?:Which|[^\n]*\d)[^\n]*\?)"
+    r"(?:\\|(?:(?i:let|this|that|which|it)|[^.?\n]*\b(?:I|[Ww]e|me))\b))"
 )
 
 _TURN_CUES = ("Human:", "ser:", "SER:", "You are a", "\nuser\n", "[INST]", "<problem>")
@@ -109,7 +110,7 @@ _RUN_ON_WINDOW = 50_000
 
 _BROKEN_OFF = ("abort", "content_filter", "error")
 _CLOSING_MARK = re.compile(
-    r"(?:[.!?。][\"')*$]{0,3}|\\\]|\$\$|\*\*|```|</\w+>|\[/\w+\]|<[|｜]?[\w▁]+[|｜]?>|^\}|\": .*\}"
+    r"(?:[.!?。][\"')*$]{0,3}|\\\]|\$\$|\*\*|```|</[\w-]+>|\[/\w+\]|<[|｜]?[\w▁]+[|｜]?>|^\}|\": .*\}"
     r"|\. \([^()]*(?:\([^()]*\)[^()]*)*=[^()]*\)|^\\\([^=]*\\\)|^\$[^=$]+\$"
     r"|(?:boxed|fbox) ?\{.*\}(?:\$|\\\))?(?: [a-z]+){0,3})$"
 )

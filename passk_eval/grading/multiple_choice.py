@@ -58,6 +58,7 @@ _REVISION = re.compile(
 )
 _LEAD_IN = re.compile(r"(?i)\A(?:the )?(?:final |correct )?answer(?: is)?:?")
 _LISTED = re.compile(r"(?m)^[ \t*#-]{0,8}\(?([A-Z])[).:]")
+_NEW_OPTIONS = re.compile(r"\n\n.*[^:*\s] *\n+\(?A[).] (.+)\n(?:\(?[B-J][).] .+\n)+\n?Answer:")
 _REJECTION = re.compile(r"(?i)\b(?:incorrect|wrong|false)\b|[✗❌]|[-–—:] no\b")
 _COUNTERFACTUAL = re.compile(r"\b(?:[Ii]f|unless)\b|\b(?:For|Had|Were|Otherwise)\b.*\bwould\b")
 _JOINED = re.compile(r"(?i)(?:\W|\b(?:or|and|maybe|text|quad)\b){0,40}")
@@ -150,7 +151,8 @@ def grade(attempt: Attempt) -> Grade:
     truncated = was_cut_off(attempt.response, attempt.finish_reason)
     final, ran_on = split_final_part(attempt.response, truncated)
     text = final or ""
-    answer = _choice_of(text, options, truncated and not ran_on)
+    answer = _before_another_question(text, options)
+    answer = answer or _choice_of(text, options, truncated and not ran_on)
     if answer is None:
         return Grade(Outcome.UNANSWERED, truncated=truncated)
     if not answer.letter:
@@ -164,6 +166,15 @@ def check_gold(attempt: Attempt) -> str | None:
     if options.read(attempt.gold):
         return None
     return f"it is not one letter from A to {options.letters[-1]}, or the text of one option"
+
+
+def _before_another_question(text: str, options: Choices) -> _Selection | None:
+    """Options that the problem does not have, and "Answer:", are a question of the model's own."""
+    listed = "\nAnswer:" in text and _NEW_OPTIONS.search(text, 0, _WINDOW)
+    if not listed or options.letter_of(listed[1]) or _DOUBT.search(text, 0, listed.end()):
+        return None
+    answer = _choice_of(text[: listed.start()], options, False)
+    return answer if answer and answer.letter else None
 
 
 def _choice_of(text: str, options: Choices, cut_off: bool) -> _Selection | None:

@@ -12,7 +12,7 @@ from typing import Any
 
 from passk_eval.errors import PasskError, name_some
 from passk_eval.tables import roles
-from passk_eval.tables.cells import as_id, as_text, as_verdict, plain_name, spell_flag
+from passk_eval.tables.cells import as_id, as_text, plain_name, spell_flag, verdict_reader
 from passk_eval.tables.messages import Reply, is_printed_reply
 from passk_eval.tables.nested import ColumnFlags
 from passk_eval.tables.paths import items_of, leaves, structured
@@ -39,7 +39,8 @@ _WORDS = {
     ),
     "correct": (
         "correct correctness passed pass acc accuracy graded verdict match matched right solved "
-        "resolved success ok em score reward status result outcome judgement judgment judge grade",
+        "resolved success ok em score reward status result outcome judgement judgment judge grade "
+        "eval evaluation verified equiv equivalent hit",
         "list flag bool binary strict exact answer reward func fn score result",
         "any maj majority best greedy format wrong not n num count total mean avg length tool "
         "parse parsed extraction api http request confidence penalty teacher base baseline ref "
@@ -53,7 +54,7 @@ _WORDS = {
     "c": ("correct right pass passed solved success successes hits wins", "count samples", "not"),
 }
 _WHOLE = (
-    "is", "was", "final", "eval", "llm", "task", "test", "tests", "all", "check", "math", "rule",
+    "is", "was", "final", "llm", "task", "test", "tests", "all", "check", "math", "rule",
     "verifier", "verify", "extractive", "quasi", "scores", "rewards", "results", "verdicts",
 )  # fmt: skip
 _LABELS = re.compile(r"(?:(?:task|problem|question|test|case|file|env)_?)?(?:name|key|title|slug)")
@@ -80,7 +81,7 @@ def likely_columns(role: str, row: Row, problems: int | None = None) -> list[str
         sizes = {len(cell) for cell in row.values.values() if type(cell) is list}
         listed = {k: v for k, v in cells.items() if as_id(v) in map(str, sizes)}
         cells = listed or {k: v for k, v in cells.items() if k in row.values or v != problems}
-    ranks = {path: _rank(role, path) for path, cell in cells.items() if _suits(role, cell)}
+    ranks = {path: _rank(role, path) for path, cell in cells.items() if _suits(role, path, cell)}
     if role == "response":
         # Such a `sample` is the sample's number.
         ranks = {k: v for k, v in ranks.items() if not cells[k].isdecimal() or _SHORT.search(k)}
@@ -110,9 +111,9 @@ def _rank(role: str, path: str) -> int:
     return 0
 
 
-def _suits(role: str, cell: Any) -> bool:
+def _suits(role: str, path: str, cell: Any) -> bool:
     if role == "correct":
-        return as_verdict(cell) is not None
+        return verdict_reader(path)(cell) is not None
     if role in ("n", "c"):
         return type(cell) is not bool and as_id(cell).isdecimal()
     if role in ("response", "problem"):
@@ -140,7 +141,7 @@ def says_something(path: str, verdicts: Set[bool | None]) -> bool:
 
 def verdicts_in(values: Any, path: str) -> list[bool | None]:
     cell = structured(values.get(path))
-    items = items_of(cell)
+    items, as_verdict = items_of(cell), verdict_reader(path)
     if items is None:
         return [as_verdict(cell)]
     return [None] if NOT_SAMPLES.search(path) else list(map(as_verdict, items))
@@ -161,15 +162,13 @@ def how_to_give_golds(row: Row) -> str:
     if likely:
         return f"name the golds with {spell_flag('gold', likely[0])}"
     known = {*roles.ID, *roles.RARE_ID, *roles.PROMPT, *roles.BENCHMARK, "model", "finish_reason"}
-    spare = [
-        name
+    is_left = any(
+        _suits("gold", name, cell)
+        and plain_name(name) not in known
+        and not any(_rank(role, name) for role in ("id", "problem", "response", "correct"))
         for name, cell in row.values.items()
-        if _suits("gold", cell) and plain_name(name) not in known
-        if not any(_rank(role, name) for role in ("id", "problem", "response"))
-    ]
-    if spare:
-        return f"add a `gold` to each row, or choose among {name_some(spare)} with --gold-column"
-    return "add a `gold` to each row"
+    )
+    return "add a `gold` to each row" + (", or name theirs with --gold-column" if is_left else "")
 
 
 def not_a_verdict(
@@ -183,8 +182,8 @@ def not_a_verdict(
         remedy = "Partial credit has no pass@k: write true or false"
     size = len(items_of(structured(row.values.get(column))) or [cell])
     inner = leaves({column: structured(row.values.get(column))})
-    inside = [path for path, part in inner if path != column and as_verdict(part) is not None]
-    sizes = likely_columns("n", row) if _suits("c", cell) else []
+    inside = [path for path, part in inner if path != column and _suits("correct", path, part)]
+    sizes = likely_columns("n", row) if _suits("c", column, cell) else []
     others = [path for path in verdict_columns(rows) if path != column]
     others = [*inside, *(path for path in others if len(verdicts_in(row.values, path)) == size)]
     if sizes and not inside:

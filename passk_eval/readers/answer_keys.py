@@ -96,7 +96,9 @@ def _code_key(sample: FileSample, grader: str | None, options: Options) -> Answe
     if not values and named in SUITES["code"]:
         values = (named,)
     found = []
-    for benchmark, problems in _problems_by_id(values, options.subset):
+    # Rows that have their days are left out by those, and until then need their tests.
+    has_day = values and ".." in (options.subset or "") and "contest_date" in sample.extras
+    for benchmark, problems in _problems_by_id(values, None if has_day else options.subset):
         held = problems.get(sample.id) or problems.get(sample.id.rpartition("/")[2])
         is_meant = benchmark.name in (named, sample.benchmark)
         if held and (is_meant or sample.benchmark == UNNAMED_BENCHMARK):

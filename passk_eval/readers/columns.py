@@ -26,10 +26,10 @@ from passk_eval.tables.cells import (
     as_id,
     as_ids,
     as_text,
-    as_verdict,
     convert_all,
     find_column,
     usual_column,
+    verdict_reader,
 )
 from passk_eval.tables.messages import Reply, bare_problem, is_printed_reply, replies, user_text
 from passk_eval.tables.nested import ColumnFlags
@@ -62,7 +62,7 @@ class Layout:
     """By default, the row's other columns."""
     response: Locator = ()
     correct: Locator = ()
-    as_verdict: Callable[[Any], bool | None] = as_verdict
+    as_verdict: Callable[[Any], bool | None] | None = None
     """What a cell of `correct` means, also in a column that a flag names."""
     answer: Locator = ()
     finish_reason: Locator = ()
@@ -271,11 +271,12 @@ class _BlockReader:
         return ids
 
     def _verdicts(self, block: Block, rows: Sequence[int], cells: Sequence[Any]) -> list[Any]:
-        verdicts = convert_all(self._layout.as_verdict, cells)
+        column = self._names["correct"]
+        verdicts = convert_all(self._layout.as_verdict or verdict_reader(column), cells)
         if None in verdicts:
             first = verdicts.index(None)
             whole_rows, parts = list(block.rows()), self._cells(block)
-            row, column = whole_rows[rows[first]], self._names["correct"]
+            row = whole_rows[rows[first]]
             golds = [*parts.get("gold", ()), *map(row.values.get, ANSWER)]
             can_grade = "response" in parts and any(map(as_text, golds))
             raise not_a_verdict(whole_rows, row, column, cells[first], can_grade=can_grade)

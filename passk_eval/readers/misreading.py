@@ -162,13 +162,14 @@ def _has_a_gold_in_prose(sample: _Graded) -> bool:
 
 def _ends_with_its_gold(sample: _Graded) -> bool:
     gold = _last_value(sample.attempt.gold)
-    if not gold or not (sample.is_unread or _WORD.search(sample.attempt.gold)):
+    is_unsure = sample.is_unread or (sample.grade.unboxed and len(gold) > 1)
+    if not gold or not (is_unsure or _WORD.search(sample.attempt.gold)):
         return False
     opening = _VALUE.match(sample.attempt.response.lstrip(" \n*(["))
     places = [sample.ending, opening[0] if opening else ""]
     # A longer number is no accident wherever it stands in the closing words.
     is_whole = not sample.grade.truncated or len(sample.attempt.response) < _ENDING
-    if len(gold) > 1 and sample.is_unread and is_whole:
+    if len(gold) > 1 and is_unsure and is_whole:
         places += _VALUE.findall(sample.ending)
     return gold in map(_last_value, places)
 

@@ -16,15 +16,20 @@ from passk_eval.evaluation import UNNAMED_BENCHMARK, Evaluation, Outline
 from passk_eval.options import Options, Source
 from passk_eval.problems.benchmark import Benchmark, Problem
 from passk_eval.problems.catalog import BUILTINS, builtin_name
+from passk_eval.problems.hub import parse_subset
 from passk_eval.problems.loading import load_benchmarks
+from passk_eval.problems.record import Record
 from passk_eval.problems.specs import parse_specs
 from passk_eval.readers.answer_keys import read_answer_key
 from passk_eval.readers.counts import COUNTS, named_rows
 from passk_eval.readers.result_file import FileSample, ResultFile
 from passk_eval.readers.scan import Joined
+from passk_eval.selection import take
 from passk_eval.sources.files import open_source
-from passk_eval.tables.cells import as_id, plain_name
-from passk_eval.tables.record import Values
+from passk_eval.tables import roles
+from passk_eval.tables.cells import as_id, as_text, plain_name, usual_column
+from passk_eval.tables.messages import user_text
+from passk_eval.tables.record import Row, Values
 
 log = logging.getLogger(__name__)
 
@@ -80,6 +85,25 @@ def column_values(
             "Choose a column with fewer values."
         )
     return found
+
+
+def in_window(source: Source, evaluation: Evaluation, options: Options) -> Evaluation:
+    """Without the problems of LiveCodeBench that lie outside the days of --subset."""
+    subset = parse_subset(options.subset)
+    is_inside = {
+        key: subset.holds(Record(Row(evaluation.label, Values(row)), 0, {}))
+        for key, row in _own_rows(source, evaluation, options)
+        if row.get("contest_date")
+    }
+    if not is_inside:
+        log.info("--subset does not apply to %s, which has no contest_date.", evaluation.label)
+    benchmarks = []
+    for each in evaluation.benchmarks:
+        places = [place for place, id in enumerate(each.ids) if is_inside.get((each.name, id), 1)]
+        if not places:
+            raise PasskError(f"{evaluation.label} has no problem in --subset {options.subset}.")
+        benchmarks.append(take(each, places))
+    return replace(evaluation, benchmarks=tuple(benchmarks))
 
 
 def check_benchmark_column(run: Evaluation, column: str) -> None:
@@ -197,9 +221,11 @@ def _file_problems(
     problems, keys = {}, set(keys)
     files = open_source(evaluation.label, evaluation.label, options).files
     if files[0].format == COUNTS:
-        for each in evaluation.benchmarks:
-            for id, text, gold in zip(each.ids, each.texts or (), each.golds or (), strict=False):
-                problems[each.name, id] = Problem(id, text, gold)
+        for key, row in named_rows([file.table for file in files], options):
+            text = _first_cell(row, options.problem_column, roles.PROBLEM)
+            gold = as_text(_first_cell(row, options.gold_column, (*roles.GOLD, *roles.ANSWER)))
+            if gold:
+                problems[key] = Problem(key[1], user_text(text), gold)
         return problems
     for key, sample in _file_samples(files, evaluation):
         if key in keys and key not in problems:
@@ -207,6 +233,10 @@ def _file_problems(
             if answer.gold or answer.grader != "math":
                 problems[key] = Problem(sample.id, sample.problem, answer.gold, answer.details)
     return problems
+
+
+def _first_cell(row: Mapping[str, Any], chosen: str | None, usual: Sequence[str]) -> Any:
+    return row.get(usual_column(Row("", Values(row)), [chosen or "", *usual]) or "")
 
 
 def forgotten_lines(problems: Mapping[ProblemName, Problem]) -> str:

@@ -168,6 +168,10 @@ def resolve(
 
             for evaluation in evaluations:
                 check_benchmark_column(evaluation, options.benchmark_column)
+    if ".." in (options.subset or ""):
+        from passk_eval.sources.problems import in_window
+
+        read = {place: in_window(sources[place], each, options) for place, each in read.items()}
     found: dict[int, Evaluation | Session] = dict(read)
     if models:
         from passk_eval.sources.checkpoints import open_sessions

@@ -23,6 +23,7 @@ _WORD_ID = re.compile(r"[A-Za-z][!-~]*")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([, '_’]\d{3})+(\.0+)?")
 _POINT_OR_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _COMMA_ZERO = re.compile(r"(\d+),0{1,2}")
+_REWARD = re.compile(r"(?i)reward|score")
 _VERDICTS = {
     **dict.fromkeys(("1", "true", "t", "yes", "y", "correct", "right", "pass", "passed"), True),
     **dict.fromkeys(("0", "false", "f", "no", "n", "incorrect", "wrong", "fail", "failed"), False),
@@ -116,6 +117,15 @@ def as_verdict(value: Any) -> bool | None:
         return _VERDICTS[text]
     whole = _whole(text)
     return _VERDICTS.get(text.replace(" ", "_") if whole is None else str(whole))
+
+
+def as_reward(value: Any) -> bool | None:
+    """Any but 1, 0 and -1 may pay for the format. Other columns may have -1 for a lost value."""
+    return False if as_id(value) == "-1" else as_verdict(value)
+
+
+def verdict_reader(column: str) -> Callable[[Any], bool | None]:
+    return as_reward if _REWARD.search(column) else as_verdict
 
 
 def convert_all(convert: Callable[[Any], T], cells: Sequence[Any]) -> list[T]:

@@ -197,7 +197,9 @@ def test_verl_reward_as_verl_calls_it():
     assert verl_reward("math", "Then x + 2 = 7", "7") == 0
 
 
-@pytest.mark.parametrize("gold", [None, "", " ", math.nan, [], r"\frac{1}{", '{"inputs": []}'])
+@pytest.mark.parametrize(
+    "gold", [None, "", " ", math.nan, [], {}, {"value": None}, r"\frac{1}{", '{"inputs": []}']
+)
 def test_a_row_without_a_usable_gold_does_not_end_a_training(gold, caplog):
     rewards._warn_once.cache_clear()
     assert trl_reward(["4", "4", "4", "5"], answer=["4", gold, gold, "4"]) == [1, None, None, 0]

@@ -87,6 +87,7 @@ def test_a_model_that_is_truly_weak_is_scored(response, columns):
             pairs(GOLDS, [f"Il reste donc {x} pommes sur les 2 tables." for x in GIVEN]),
             "do not read",
         ),
+        (said("Zuerst 5 + 6 = 11 Stück. Also hat sie {} Äpfel für 2 Tage."), "do not read"),
         (pairs([True, False, True, True], GIVEN), "golds are prose"),
         (said("", finish_reason="tool_calls"), "call of a tool"),
         (
@@ -130,6 +131,9 @@ def test_a_model_that_is_wrong_or_silent_is_scored(write, content, score):
     "content",
     [
         judged(reward=float),
+        judged(reward=lambda right: 1.0 if right else -1.0)[::-1],
+        judged(score=lambda right: 1 if right else -1)[2:] + judged(score=int)[:2],
+        judged(is_equiv=bool),
         judged(isRight=bool),
         judged(exact_match=int, render_score=lambda right: int(not right)),
         judged(eval=lambda right: {"score": int(right)}),
@@ -199,11 +203,12 @@ def test_only_the_misread_benchmark_is_left_out(write, load):
 def test_no_flag_is_advised_for_a_column_that_holds_no_verdicts(write, more):
     message = refusal(write("a.jsonl", rows(lambda i, _, x: {"id": i, "response": x} | more)))
     assert "add a `gold` to each row" in message
-    assert "--correct-column" not in message
+    assert not advised(message)
 
 
 def test_no_flag_is_advised_where_no_column_is_left_for_it(write):
     assert "-column" not in refusal(write("a.csv", "id,response\n1,4\n2,5\n"))
+    assert "--gold" not in refusal(write("a.csv", "id,response,reward\n1,4,1\n2,5,0\n"))
     assert "-column" not in refusal(write("a.csv", "sample,correct\n0,1\n1,0\n"))
     assert "--" not in refusal(write("a.csv", "id,correct\n0,1\n1,0.5\n"))
 

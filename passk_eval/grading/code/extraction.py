@@ -28,6 +28,7 @@ _FIRST_LINE = re.compile(r"^([ \t]*)[^\s#]", re.MULTILINE)
 _QUOTED_TAG = re.compile(r"""<(?=[/|\w]{1,20}>['"])""")
 _NEXT_TURN = re.compile(r"(```)\s*\n[#* ]{0,4}(?:Human|User|USER|user)[*]{0,2}[:\n]")
 _TAG = re.compile(r"</?(?:answer|solution|code)>|\[/?(?:PYTHON|BEGIN|DONE)\]")
+_LAST_TAGS = re.compile(rf"(?:(?:{_TAG.pattern})\s{{0,4}}){{1,4}}\Z")
 _INDENTED_BLOCK = (
     r"\A(?!(?:def|class|import|from) )[^\n]*:\n\n"
     r"((?: {{4}}.*\n+){{0,20}} {{4}}def {}\b.*\n(?: {{4}}.*\n?|\n)*)"
@@ -59,7 +60,7 @@ def find_function(response: str, prompt: str, names: Sequence[str]) -> Statement
     is_reply = bool(blocks or re.search(rf"(?:def|class) {re.escape(name)}\b", reply))
     if prompt and (_is_indented(reply) or (not is_reply and _goes_on_in_line(prompt, reply))):
         try:
-            return _continued(prompt, reply, names)
+            return _continued(prompt, _LAST_TAGS.sub("", reply), names)
         except SyntaxError:
             if not is_reply:
                 if _is_prose(reply):

@@ -40,6 +40,8 @@ _OUT_OF_REACH = {
     "doctest": "testmod run_docstring_examples",
 }
 _CHECKS = ("check", "check_the_program")
+_REPORTS = ("print", "debug", "info", "warn", "warning", "error", "exception")
+_COMPARISONS = {"allclose", "isclose", "array_equal", "equals"}
 _STREAMS = ("sys.stdin", "sys.stdout", "sys.stderr")
 
 
@@ -123,7 +125,7 @@ def _is_call_of(statement: ast.AST, *names: str) -> bool:
 
 
 def _only_reports(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.Pass | ast.Continue) or _is_call_of(statement, "print")
+    return isinstance(statement, ast.Pass | ast.Continue) or _is_call_of(statement, *_REPORTS)
 
 
 def _is_always_true(node: Any) -> bool:
@@ -301,7 +303,8 @@ class _TestCode:
             if self._flow.results_in(node) - asserted:
                 above = list(self.source.ancestors(node))
                 statement = next(each for each in above if isinstance(each, ast.stmt))
-                is_in_a_test = any(each in self._driven for each in above)
+                tests = {each.name for each in above if each in self._driven}
+                is_in_a_test = bool(tests - {*names_in(self._assertions)})
                 if self._is_idle(statement, is_in_a_test):
                     yield statement
         for node in self.source.all(ast.Expr):
@@ -314,24 +317,35 @@ class _TestCode:
                 yield from filter(is_assertion, node.body)
 
     def _is_idle(self, statement: ast.stmt, is_in_a_test: bool) -> bool:
-        """A number that a test returns may count its passes or its failures."""
+        """A number or a report that a test returns may tell of passes or of failures."""
         if isinstance(statement, ast.If):
             return all(self._is_idle(x, is_in_a_test) for x in statement.body + statement.orelse)
         value = getattr(statement, "value", statement)
         if isinstance(statement, ast.Return) and is_in_a_test:
-            return last_name(value) == "sum" or type(getattr(value, "value", None)) is int
+            if isinstance(value, ast.Constant):
+                return type(value.value) in (int, float, str)
+            is_report = isinstance(value, ast.Dict | ast.JoinedStr)
+            return (
+                is_report
+                or last_name(value.left if isinstance(value, ast.BinOp) else value) == "sum"
+            )
         if isinstance(statement, ast.Expr) and isinstance(value, ast.Compare | ast.BoolOp):
             return True
-        return isinstance(statement, ast.Pass) or _is_call_of(statement, "print")
+        return isinstance(statement, ast.Pass) or _is_call_of(statement, *_REPORTS)
 
     def _unreachable(self) -> Iterator[ast.stmt]:
         for node in self.source.all(ast.If):
             if isinstance(node.test, ast.Constant) and not node.test.value:
                 yield from node.body
-        for node in self.source.all(ast.Return):
-            body = self.source.parents[node].body
-            if node in body:
+        for node in self.source.all(ast.Return, ast.Break, ast.Continue, ast.Expr):
+            body = getattr(self.source.parents[node], "body", [])
+            is_exit = _is_call_of(node, "exit", "quit") and node.value not in self._flow.calls
+            leaves = is_exit or not isinstance(node, ast.Expr)
+            if leaves and node in body:
                 yield from body[body.index(node) + 1 :]
+        for node in self.source.all(ast.ClassDef):
+            last = {each.name: each for each in node.body if isinstance(each, FUNCTIONS)}
+            yield from (each for each in node.body if _is_test(each) and each not in last.values())
 
     def _judging_names(self) -> Iterator[ast.Name]:
         """Those that the problem does not ask for, and that weigh what it does ask for."""
@@ -443,7 +457,9 @@ class _TestCode:
             # These would look for the tests in another module, and then exit.
             if re.search(r"\b(?:unittest|pytest)\.main\(", _head(node)):
                 node.value = _parsed("None", node).value
-            elif isinstance(node.value, ast.Call) and last_name(node.value) in driven:
+            elif (
+                isinstance(node.value, ast.Call) and last_name(node.value) in driven | _COMPARISONS
+            ):
                 scope = self._function_around(node)
                 if isinstance(scope, ast.AsyncFunctionDef) and last_name(node.value) in waiting:
                     node.value = ast.copy_location(ast.Await(node.value), node)

@@ -112,7 +112,7 @@ def columns_in_gold(gold: Any) -> dict[str, Any]:
         columns = {_CODE_IN_A_GOLD.get(k, str(k)): v for k, v in gold.items() if v is not None}
         columns = {k: v for k, v in columns.items() if k in COLUMNS and k not in _SIDE_COLUMNS}
         if isinstance(gold.get("inputs"), list):
-            columns = {"input_output": gold}
+            columns["input_output"] = gold
     elif _TEST_CODE.search(_joined(gold)):
         columns = {"test": _joined(gold)}
     elif isinstance(gold, list) and all(map(_is_case, gold)):

@@ -17,7 +17,7 @@ from passk_eval.readers.result_file import (
     sampling_settings,
     table_stem,
 )
-from passk_eval.tables.cells import as_id, as_text, as_verdict
+from passk_eval.tables.cells import as_id, as_reward, as_text
 from passk_eval.tables.messages import assistant_text, bare_problem, user_text
 from passk_eval.tables.record import Block, Row, Values, blocks_of, dig, dig_fields
 from passk_eval.tables.rows import Table, file_table
@@ -101,10 +101,11 @@ def _content_id(row: Any) -> str:
 
 def _verdict(rollouts: Callable[[], Iterator[Row]]) -> str:
     """The reward may also pay for the format. Then the one function that judges the answer."""
-    if all(as_verdict(row.values.get("reward")) is not None for row in rollouts()):
+    if all(as_reward(row.values.get("reward")) is not None for row in rollouts()):
         return "reward"
-    names = list(filter(_JUDGES_THE_ANSWER.match, verdict_columns(rollouts())))
-    return names[0] if len(names) == 1 else "reward"
+    paths = {path.removeprefix("metrics."): path for path in verdict_columns(rollouts())[::-1]}
+    names = list(filter(_JUDGES_THE_ANSWER.match, paths))
+    return paths[names[0]] if len(names) == 1 else "reward"
 
 
 def _last_reply(row: Any) -> str:

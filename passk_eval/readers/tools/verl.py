@@ -12,7 +12,7 @@ from passk_eval.problems.record import content_id
 from passk_eval.readers.columns import Columns, Layout
 from passk_eval.readers.plain import training_step
 from passk_eval.readers.result_file import ResultFile
-from passk_eval.tables.cells import as_id, as_text, as_verdict
+from passk_eval.tables.cells import as_id, as_reward, as_text, as_verdict
 from passk_eval.tables.messages import bare_problem, user_text
 from passk_eval.tables.record import Row, Values, blocks_of, dig
 from passk_eval.tables.rows import Table
@@ -89,11 +89,6 @@ def _sample(turns: list[Row]) -> Row:
     return Row(turns[-1].place, values)
 
 
-def _as_verdict(reward: Any) -> bool | None:
-    """`acc` is often a copy of the reward. Any but 1, 0 and -1 may pay for the format."""
-    return False if as_id(reward) == "-1" else as_verdict(reward)
-
-
 def _id(prompt: Any, truth: Any) -> str:
     """Of the whole prompt, since the task may stand in an earlier turn than the user's last."""
     return as_text(prompt).strip() and content_id(f"{as_text(prompt)} {as_id(truth)}")
@@ -118,7 +113,7 @@ _DUMP = Layout(
     prompt=lambda row: row.get("input"),
     response=("output",),
     correct=("acc", "score"),
-    as_verdict=_as_verdict,
+    as_verdict=as_reward,  # `acc` is often a copy of the reward.
     answer=("pred",),
     finish_reason=("finish_reason",),
 )

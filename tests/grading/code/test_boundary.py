@@ -228,6 +228,7 @@ def test_a_wrong_program_that_plain_python_passes_fails(judge, program, test):
         "async def one():\n    assert f(1) == 1\nasync def test():\n    one()",
         "import unittest\nclass T(unittest.TestCase):\n    def runTest(s): s.assertEqual(f(1), 1)",
         "import solution\nassert solution.f(1) == 1",
+        "import math\ndef check(f):\n    math.isclose(f(1), 1)",
     ],
 )  # fmt: skip
 def test_every_test_counts(judge, test):
@@ -245,6 +246,11 @@ def test_every_test_counts(judge, test):
         ({"test": "def check(f):\n    assert f(0) == 0\n    return sum(f(x) != x for x in [1])"}, "can never fail it"),
         ({"test": "from contextlib import suppress\nassert f(0) == 0\nwith suppress(AssertionError): assert f(1) == 2"}, "can never fail it"),
         ({"test": "assert f(0) == 0\nassert (f(x) == 2 for x in [1])"}, "always true"),
+        ({"test": "import logging\nassert f(0) == 0\nif f(1) != 2: logging.error('oh')"}, "can never fail it"),
+        ({"test": "def check(f):\n    assert f(0) == 0\n    if f(1) != 2: return 'failed'"}, "can never fail it"),
+        ({"test": "def check(f):\n    assert f(0) == 0\n    return {'passed': f(1) == 2}"}, "can never fail it"),
+        ({"test": "import sys\nassert f(0) == 0\nsys.exit()\nassert f(1) == 2"}, "line 4 never runs"),
+        ({"test": "class TestIt:\n    def test(s): assert f(1) == 2\n    def test(s): assert f(0) == 0"}, "line 2 never runs"),
         ({"test": "assert util.close(f(1), 2)"}, "judges by util"),
         ({"test": "import doctest\nassert f(0) == 0\ndoctest.testmod()"}, "doctest"),
         ({"test": "assert f(1) is not None"}, "meaningless object"),

@@ -132,6 +132,24 @@ def test_a_window_includes_both_of_its_days():
             load(rows, subset=subset)
 
 
+def test_a_window_holds_for_results_and_runs_too(cli):
+    days = {"2024-07-31": "print(0)", "2024-08-01": "print(1)", "2024-08-02": "print(1)"}
+    rows = [row(day, [("1", "1")], [], day=day) for day in days]
+    load(rows)
+    results = [
+        {k: x[k] for k in ("question_id", "contest_date")}
+        | {"output_list": [code], "graded_list": ["1" in code]}
+        for x, code in zip(rows, days.values(), strict=True)
+    ]
+    Path("a.json").write_text(json.dumps(results))
+    regrade = ["a.json", "--regrade", "-b", "livecodebench=rows.jsonl"]
+    assert cli("grade", "a.json", *regrade[2:], "--out", "runs").code == 0
+    for source in (["a.json"], regrade, ["runs"]):
+        scores = cli("score", *source, "--subset", "2024-08-01..", "-k", 1, "--format", "json")
+        assert [(x["problems"], x["estimate"]) for x in scores.json["rows"]] == [(2, 1)]
+    assert "has no problem in" in cli("score", "a.json", "--subset", "2030-01-01..").err
+
+
 def test_every_officially_passing_reply_passes_and_junk_does_not(shared_data):
     folder = shared_data / "livecodebench"
     [benchmark] = load_benchmarks(
@@ -159,6 +177,7 @@ CASE = {"input": "1\n2", "output": "3", "testtype": "functional"}
         {"functional": "def check(f):\n    assert f(1, 2) == 3\ncheck(add)"},
         {"pytest": "from solution import add\ndef test_it():\n    assert add(1, 2) == 3"},
         {"assert_case": ["assert add(1, 2) == 3"]},
+        {"assert_case": ["assert add(1, 2) == 3"], "inputs": [""], "outputs": [None]},
         {"inputs": ["1 2\n"], "outputs": ["3\n"], "fn_name": None},
     ],
 )

@@ -94,6 +94,8 @@ def fenced(code, language="python"):
         ),
         (fenced("K = 1\ndef add(a, b): return a + b + K\n") + fenced("K = 0\n"), "correct"),
         ("    return a + b<|EOT|>", "correct"),
+        ("    return a + b</code>", "correct"),
+        ("    return a + b[/PYTHON]\n", "correct"),
         (f"```python\n{RIGHT.strip()}<|im_end|>", "correct"),
         # Failures
         (WRONG, "wrong"),

@@ -29,6 +29,7 @@ _QUANTIFIER = re.compile(r"(?i)\b(?:every|all|any|some|not|never|always|half|mos
 _NEGATION = re.compile(r"\b(?:not|never|cannot)\b|n't")
 _COORDINATOR = re.compile(rf",? (?:and|while|whereas|but|as well as) |; |, (?=the |[A-Z]|{MARK})")
 _NOUN = re.compile(r"(?: (?:more|fewer|\w+al))? ([a-z]+)")
+_SHARES_A_NOUN = re.compile(r" (?:out )?of |[.!*\s]*\Z")
 _DENIED = re.compile(
     r"(?i:\bnot|n't|\bnever|\bno longer|\bexceeds|(?:^|\bis )up to|≠|\bneither|\bnor|\bcannot"
     r"|(?:more|less|[a-z]+er) than|\b(?:is|are|be) (?:over|far from)"
@@ -226,7 +227,11 @@ def _candidates(
     if earlier and earlier[-1].is_result and len(_parts_with(free, clause)) < 2:
         yield [mark for mark in own if mentions[mark].number == earlier[-1].number][:1]
     asked = [mark for mark in numbers if is_asked_for(mark) and is_own(mark)]
-    yield asked if len(asked) == 1 and len(_parts_with(free, clause)) < 2 else []
+    if len(asked) == 1 and len(_parts_with(free, clause)) < 2:
+        # In "48 of 63 goats", the noun belongs to both numbers.
+        if any(_SHARES_A_NOUN.match(clause.partition(x)[2]) for x in own if x not in asked):
+            return
+        yield asked
     # A number that is not asserted outright stands only where nothing speaks against it: no
     # negation before it, and no number in words, which may be the answer.
     spelt = [mark for mark in numbers if mark not in {*in_digits, *determined(clause)}]
