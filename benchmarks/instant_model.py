@@ -17,8 +17,7 @@ from passk_eval.models.engine import (
     Sample,
 )
 from passk_eval.options import Options
-from passk_eval.problems.benchmark import Benchmark, Problem
-from passk_eval.problems.prompts import Messages
+from passk_eval.problems.benchmark import Benchmark, Messages, Problem
 
 Answer = Callable[[int, int], str]
 """The response of (problem number, seed)."""

@@ -25,8 +25,7 @@ from passk_eval.generation import turn
 from passk_eval.grading.grade import Attempt, Grade, Outcome
 from passk_eval.grading.pool import GradingPool
 from passk_eval.models.engine import RenderedPrompt, Replica, Request, Sample
-from passk_eval.problems.benchmark import Benchmark, Problem
-from passk_eval.problems.prompts import Messages
+from passk_eval.problems.benchmark import Benchmark, Messages, Problem
 
 _GOLD = "0"
 

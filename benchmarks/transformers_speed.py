@@ -15,9 +15,8 @@ from benchmarks.figures import save_figures
 from passk_eval.models.engine import Request, Task
 from passk_eval.models.local_model import LocalModel
 from passk_eval.models.worker import load_engine
-from passk_eval.problems.benchmark import Problem
+from passk_eval.problems.benchmark import Problem, build_prompt
 from passk_eval.problems.catalog import arithmetic
-from passk_eval.problems.prompts import build_prompt
 
 MODELS = ("HuggingFaceTB/SmolLM2-135M", "HuggingFaceTB/SmolLM2-135M-Instruct")
 BATCHES = (32, 128, 256)

@@ -12,8 +12,12 @@ from typing import Any, NamedTuple
 from passk_eval.digest import digest
 from passk_eval.grading.grade import GRADERS_READ, runs_programs
 from passk_eval.options import SIDES, Options
-from passk_eval.problems.benchmark import DEFAULT_MAX_TOKENS, MATH_SYSTEM_PROMPT, Protocol
-from passk_eval.problems.prompts import PLACEHOLDER
+from passk_eval.problems.benchmark import (
+    DEFAULT_MAX_TOKENS,
+    MATH_SYSTEM_PROMPT,
+    PLACEHOLDER,
+    Protocol,
+)
 
 Conditions = Mapping[str, Any]
 """JSON values by name, for one benchmark of one source. A name that is absent is not known."""

@@ -48,8 +48,7 @@ def _grade(label: str, options: Options, pool: GradingPool) -> RunSummary:
     if run is None and names_checkpoint(label, options):
         run = _run_of_checkpoint(label, options)
     elif run is None:
-        imported = import_responses(label, options, pool)
-        run, new_samples = imported.run, imported.new_samples
+        run, new_samples = import_responses(label, options, pool)
     names = run_benchmarks(label, run, options)
     chosen = {name: grader_for(run, name, options) for name in names}
     with run.writing() as writer:

@@ -21,6 +21,7 @@ from passk_eval.problems.record import Record, is_blank
 from passk_eval.tables.cells import as_text
 from passk_eval.tables.paths import structured
 from passk_eval.tables.record import Row
+from passk_eval.tables.rows import as_json
 
 log = logging.getLogger(__name__)
 
@@ -52,13 +53,13 @@ def is_correct(
     `relative_tolerance` or `choices`. An answer over the grader's limits is not correct.
     """
     chosen = _built_in_grader(grader, boxed_only)
-    columns = _plain(details or {})
+    columns = as_json(details or {})
     # As in a problem file, a list may be flattened to text, and options keyed by their letters.
     for name in columns.keys() & {"choices", _INSTRUCTIONS, "kwargs"}:
         columns[name] = structured(columns[name])
     if isinstance(columns.get("choices"), Mapping):
         columns["choices"] = [text for _, text in sorted(columns["choices"].items())]
-    gold = _plain(gold)
+    gold = as_json(gold)
     # A list of tests must pass as a whole.
     if isinstance(gold, list) and not (grader == "python" and columns_in_gold(gold)):
         columns |= _any_of(gold)
@@ -115,7 +116,7 @@ def trl_reward(
     shorter = {place for place, ids in enumerate(completion_ids or ()) if len(ids) < longest}
     tasks = {}
     for place, (response, finish_reason) in enumerate(responses):
-        row = Row("trl_reward()", {name: _plain(each[place]) for name, each in cells.items()})
+        row = Row("trl_reward()", {name: as_json(each[place]) for name, each in cells.items()})
         prompt = _last_text(prompts[place], "user") if prompts else ""
         try:
             attempt, usual = _read(row, prompt, gold_column)
@@ -152,8 +153,8 @@ def verl_reward(
     has an advantage. Nor does it pass the prompt: set `opens_reasoning` if the chat template ends
     in `<think>` or the like, so that reasoning that never ends gives no answer.
     """
-    gold = _plain(ground_truth)
-    cells = {**_plain(extra_info or {}), "gold": gold}
+    gold = as_json(ground_truth)
+    cells = {**as_json(extra_info or {}), "gold": gold}
     if isinstance(gold, list) and not _columns_in(gold):
         cells |= _any_of(gold)
     try:
@@ -302,19 +303,6 @@ def _is_object(gold: Any) -> bool:
 def _any_of(golds: Sequence[Any]) -> dict[str, Any]:
     first, *others = [text for text in map(as_text, golds) if text.strip()] or [""]
     return {"gold": first, OTHER_GOLDS: others}
-
-
-def _plain(value: Any) -> Any:
-    """With lists for NumPy's arrays, which is what Parquet's lists become in pandas."""
-    if value is None or type(value) in (str, int, float):
-        return value
-    if isinstance(value, Mapping):
-        return {key: _plain(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
-    if hasattr(value, "tolist"):
-        return _plain(value.tolist())
-    return value
 
 
 def _last_text(turns: Any, role: str) -> str:

@@ -10,8 +10,7 @@ from passk_eval.grading.grade import Attempt
 from passk_eval.grading.grader import Grader
 from passk_eval.markers import left_open
 from passk_eval.models.engine import Model, Task
-from passk_eval.problems.benchmark import Benchmark, Problem, Protocol
-from passk_eval.problems.prompts import build_prompt
+from passk_eval.problems.benchmark import Benchmark, Problem, Protocol, build_prompt
 
 _DEFAULT_MICRO_BATCH = 8
 

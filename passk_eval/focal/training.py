@@ -17,8 +17,8 @@ from passk_eval.grading.pool import GradingPool
 from passk_eval.models.checkpoint import find_checkpoint
 from passk_eval.models.local_model import LocalModel
 from passk_eval.options import Options
+from passk_eval.problems.benchmark import apply_options
 from passk_eval.problems.loading import load_benchmarks
-from passk_eval.problems.prompts import apply_options
 from passk_eval.runs.lock import WriterLock
 
 _log = logging.getLogger(__name__)

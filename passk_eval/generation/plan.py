@@ -17,8 +17,14 @@ from passk_eval.grading.catalog import grader_of
 from passk_eval.grading.grade import EPISODE
 from passk_eval.models.engine import Model, Task
 from passk_eval.options import DEFAULT_N, Options
-from passk_eval.problems.benchmark import Benchmark, Problem, Protocol
-from passk_eval.problems.prompts import PLACEHOLDER, apply_options, build_prompt
+from passk_eval.problems.benchmark import (
+    PLACEHOLDER,
+    Benchmark,
+    Problem,
+    Protocol,
+    apply_options,
+    build_prompt,
+)
 from passk_eval.runs.counting import CORRECT_CODE, Selection
 from passk_eval.runs.ledger import ABSENT, Ledger
 from passk_eval.runs.manifest import Entry

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from passk_eval.options import Sampling
-from passk_eval.problems.benchmark import Benchmark, Problem
-from passk_eval.problems.prompts import Messages
+from passk_eval.problems.benchmark import Benchmark, Messages, Problem
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,7 +17,7 @@ from passk_eval.models.engine_options import check_engine_options, distribution_
 from passk_eval.models.process_replica import local_replicas
 from passk_eval.models.ray_cluster import ray_replicas
 from passk_eval.options import Options, expanded
-from passk_eval.problems.prompts import Messages
+from passk_eval.problems.benchmark import Messages
 from passk_eval.tables.encoding import read_text
 
 log = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from passk_eval.errors import MissingExtra, PasskError
 from passk_eval.markers import REASONING_MARKERS
 from passk_eval.models.checkpoint import mistral_tokenizer
 from passk_eval.models.engine import RenderedPrompt, Task
-from passk_eval.problems.prompts import Messages
+from passk_eval.problems.benchmark import Messages
 
 # Some templates write today's date, which would give checkpoints sampled on different days
 # different prompts. This is the one that Llama 3 falls back on.

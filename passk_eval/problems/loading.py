@@ -64,12 +64,6 @@ def benchmark_names(specs: Sequence[str], options: Options | None = None) -> lis
     return list(dict.fromkeys(names))
 
 
-def builtin_protocol(name: str) -> Protocol | None:
-    if name == ARITHMETIC:
-        return arithmetic().protocol
-    return BUILTINS[name].protocol if name in BUILTINS else None
-
-
 def _check_flags(specs: Sequence[BenchmarkSpec], options: Options) -> None:
     for spec in specs:
         if spec.location and not spec.inspect_task:

@@ -38,7 +38,6 @@ _USUAL: Mapping[str, Sequence[Sequence[str]]] = {
 
 _WORKED_ANSWER = re.compile(r"\n#### *([^\n]+)\s*\Z")
 _BOX = re.compile(r"\\boxed\s*\{")
-_BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 
 
 class Record:
@@ -235,14 +234,14 @@ def read_gold(record: Record) -> str:
 
 
 def _solution_answer(record: Record, solution: str) -> str:
+    from passk_eval.grading.math.spelling import closing_brace
+
     boxes = list(_BOX.finditer(solution))
     if not boxes and "\n" not in solution and not re.search(r"(?:\b[A-Za-z]{2,} +){3}", solution):
         return solution
-    depth = 1
-    for brace in _BRACE.finditer(solution, boxes[-1].end()) if boxes else ():
-        depth += {"{": 1, "}": -1}.get(brace[0], 0)
-        if depth == 0:
-            return solution[boxes[-1].end() : brace.start()].strip()
+    end = closing_brace(solution, boxes[-1].end(), len(solution)) if boxes else None
+    if end is not None:
+        return solution[boxes[-1].end() : end].strip()
     raise record.error(
         r"the solution has no \boxed{} answer to serve as the gold. "
         "Box it, or name the column of gold answers with --gold-column."

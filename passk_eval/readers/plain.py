@@ -14,7 +14,7 @@ from passk_eval.readers.columns import Columns, Layout, rows_that_ran
 from passk_eval.readers.pooling import whose_fields
 from passk_eval.readers.result_file import NotResults, ResultFile, summary_settings
 from passk_eval.tables import roles
-from passk_eval.tables.cells import as_id, as_text, plain_name, spell_flag, usual_column
+from passk_eval.tables.cells import as_id, as_text, plain_name, spell_flag, usual_cell, usual_column
 from passk_eval.tables.encoding import say_once
 from passk_eval.tables.messages import conversation, replies
 from passk_eval.tables.paths import items_of
@@ -116,7 +116,7 @@ def _golds_to_grade(layout: Layout, table: Table, first: Row) -> list[str]:
     column = usual_column(first, ["correct_answer"])
     if column and usual_column(first, roles.ANSWER):
         values = {as_id(row.values.get(column)).casefold() for row in table.head()}
-        answers = {as_id(_cell(row, roles.ANSWER)).casefold() for row in table.head()}
+        answers = {as_id(usual_cell(row, roles.ANSWER)).casefold() for row in table.head()}
         if values <= _BITS and not answers <= _BITS:
             names.remove("correct_answer")
     return names
@@ -193,13 +193,9 @@ def _may_be_samples(name: str, cell: Any) -> bool:
     return has_texts or bool(usual_column(Row(name, items[0]), roles.CORRECT))
 
 
-def _cell(row: Row, names: Any) -> Any:
-    return row.values.get(usual_column(row, names) or "")
-
-
 def training_step(row: Row) -> int | None:
     names = ("global_step", "step", "checkpoint_step", "ckpt_step", "train_step", "training_step")
-    step = as_id(_cell(Row(row.place, {**row.around, **row.values}), names))
+    step = as_id(usual_cell(Row(row.place, {**row.around, **row.values}), names))
     return int(step) if step.isdecimal() and len(step) < 16 else None
 
 

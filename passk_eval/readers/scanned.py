@@ -3,6 +3,7 @@ what the samples' numbers show."""
 
 import re
 import struct
+import sys
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -131,6 +132,11 @@ class ScannedBenchmark:
             problem.packed.clear()
         return np.frombuffer(packed, _ROW)
 
+    @cached_property
+    def answers(self) -> NDArray[np.object_]:
+        """What our grader found in each row."""
+        return np.empty(len(self.rows), object)
+
     @property
     def correct(self) -> Flags:
         return self.rows["outcome"] == _CORRECT
@@ -161,6 +167,7 @@ class ScannedBenchmark:
 
     def enter(self, rows: list[int], grades: Sequence[Grade]) -> None:
         self.rows["outcome"][rows] = [CODES[grade.outcome] for grade in grades]
+        self.answers[rows] = [grade.answer and sys.intern(grade.answer) for grade in grades]
         marks = [TRUNCATED * x.truncated | UNBOXED * x.unboxed | JUDGED * x.judged for x in grades]
         self.rows["marks"][rows] |= np.array(marks, np.uint8)
 

@@ -18,7 +18,8 @@ from passk_eval.models.engine import Model
 from passk_eval.models.local_model import LocalModel
 from passk_eval.options import Options, flag_of, refuse_url
 from passk_eval.problems.benchmark import Benchmark
-from passk_eval.problems.loading import builtin_protocol, load_benchmarks
+from passk_eval.problems.catalog import ARITHMETIC, BUILTINS
+from passk_eval.problems.loading import load_benchmarks
 from passk_eval.runs.lock import is_in_use
 from passk_eval.runs.manifest import has_manifest, read_manifest
 from passk_eval.runs.reading import is_finished, stored_benchmark
@@ -143,7 +144,7 @@ def _default_benchmarks(
         benchmark = next(filter(None, held), None)
         if benchmark:
             benchmarks.append(benchmark)
-        elif builtin_protocol(name):
+        elif name in (*BUILTINS, ARITHMETIC):
             benchmarks += load_benchmarks([name], options)
     if benchmarks:
         log.info("No -b was given: using %s.", ", ".join(b.name for b in benchmarks))

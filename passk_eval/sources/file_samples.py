@@ -1,9 +1,6 @@
 """A source that holds samples: scanned once, graded where it has no verdicts, read on demand."""
 
-import pickle
 import re
-import tempfile
-import weakref
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
@@ -48,31 +45,6 @@ _QUIET_SECONDS = 5
 _MOSTLY_DISTINCT = 0.9
 
 
-class Answers:
-    """Each sample's extracted answer, in a temporary file, since they can be many and long."""
-
-    def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(4_000_000)  # noqa: SIM115
-        self._offsets: dict[str, list[int]] = defaultdict(list)
-        weakref.finalize(self, self._file.close)
-
-    def add(self, benchmark: str, answers: list[str | None]) -> None:
-        try:
-            self._offsets[benchmark].append(self._file.seek(0, 2))
-            pickle.dump(answers, self._file)
-            self._file.flush()
-        except OSError as error:
-            raise PasskError(
-                f"cannot keep grades in {tempfile.gettempdir()}: {error.strerror}. "
-                "Free some space there, or set TMPDIR."
-            ) from None
-
-    def in_order(self, benchmark: str) -> Iterator[str | None]:
-        for offset in self._offsets[benchmark]:
-            self._file.seek(offset)
-            yield from pickle.load(self._file)
-
-
 class FileSamples:
     """With `options.n`, each problem's first rows count, or `at_random` any of them."""
 
@@ -86,7 +58,6 @@ class FileSamples:
         self.notices = [*opened.notices, *self._scan.notices]
         self.specs: dict[str, Grader] = {}
         """The grader of each benchmark that has no verdicts of its own."""
-        self._answers = Answers()
         self._unfit: list[LeftOut] = []
         self._choose_graders()
         self._kept = {k: v.kept(options.n, at_random=at_random) for k, v in self.benchmarks.items()}
@@ -177,7 +148,6 @@ class FileSamples:
             name, rows, future = waiting.popleft()
             grades = future.result()
             self.benchmarks[name].enter(rows, grades)
-            self._answers.add(name, [x.answer for x in compress(grades, self._kept[name][rows])])
             if name in spots:
                 spots[name].grades += compress(grades, spots[name].rows[rows])
             done += len(grades)
@@ -320,9 +290,8 @@ class FileSamples:
         left = sum(benchmark.problems[id].n for id in wanted)
         if not left:
             return
-        outcomes, answers = benchmark.rows["outcome"], self._answers.in_order(name)
+        outcomes, answers = benchmark.rows["outcome"], benchmark.answers
         for _, sample, row in self._scan.read_again([name]):
-            answer = next(answers, sample.answer or None) if kept[row] else None
             if sample.id not in wanted:
                 continue
             if kept[row]:
@@ -331,7 +300,7 @@ class FileSamples:
                     id=sample.id,
                     index=int(benchmark.places[row]),
                     outcome=_OUTCOMES[outcomes[row]].value,
-                    answer=answer,
+                    answer=answers[row] if name in self.specs else sample.answer or None,
                     response=sample.response if with_text else None,
                     finish_reason=sample.finish_reason,
                     tokens=sample.tokens,

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 
 from passk_eval.digest import digest
 from passk_eval.errors import PasskError
@@ -24,14 +24,11 @@ from passk_eval.sources.files import check_flags_used, open_source
 Attempts = Iterable[tuple[int, Attempt]]
 
 
-@dataclass(frozen=True)
-class Imported:
-    run: Run
-    new_samples: dict[str, int]
-
-
-def import_responses(source: str, options: Options, pool: GradingPool) -> Imported:
-    """The run is found by content, so the same files again go on where an import stopped."""
+def import_responses(
+    source: str, options: Options, pool: GradingPool
+) -> tuple[Run, dict[str, int]]:
+    """The run, and each benchmark's new samples. It is found by content, so the same files again
+    go on where an import stopped."""
     files = open_responses(source, options)
     files.check_reading(pool)
     tables = {name: _problems(files, name, options.n) for name in files.specs}
@@ -51,8 +48,7 @@ def import_responses(source: str, options: Options, pool: GradingPool) -> Import
             writer.save_problems(name, table)
             writer.save_entry(name, entry)
             writer.set_damaged_aside(name)
-        new_samples = _store(writer, tables, files.attempts())
-    return Imported(run, new_samples)
+        return run, _store(writer, tables, files.attempts())
 
 
 def open_responses(source: str, options: Options) -> FileSamples:

@@ -27,7 +27,7 @@ from passk_eval.readers.scan import Joined
 from passk_eval.selection import take
 from passk_eval.sources.files import open_source
 from passk_eval.tables import roles
-from passk_eval.tables.cells import as_id, as_text, plain_name, usual_column
+from passk_eval.tables.cells import as_id, as_text, plain_name, usual_cell
 from passk_eval.tables.messages import user_text
 from passk_eval.tables.record import Row, Values
 
@@ -221,11 +221,12 @@ def _file_problems(
     problems, keys = {}, set(keys)
     files = open_source(evaluation.label, evaluation.label, options).files
     if files[0].format == COUNTS:
-        for key, row in named_rows([file.table for file in files], options):
-            text = _first_cell(row, options.problem_column, roles.PROBLEM)
-            gold = as_text(_first_cell(row, options.gold_column, (*roles.GOLD, *roles.ANSWER)))
-            if gold:
-                problems[key] = Problem(key[1], user_text(text), gold)
+        for key, cells in named_rows([file.table for file in files], options):
+            row = Row(evaluation.label, cells)
+            text = usual_cell(row, [options.problem_column or "problem", *roles.PROBLEM])
+            gold = usual_cell(row, [options.gold_column or "gold", *roles.GOLD, *roles.ANSWER])
+            if as_text(gold):
+                problems[key] = Problem(key[1], user_text(text), as_text(gold).strip())
         return problems
     for key, sample in _file_samples(files, evaluation):
         if key in keys and key not in problems:
@@ -233,10 +234,6 @@ def _file_problems(
             if answer.gold or answer.grader != "math":
                 problems[key] = Problem(sample.id, sample.problem, answer.gold, answer.details)
     return problems
-
-
-def _first_cell(row: Mapping[str, Any], chosen: str | None, usual: Sequence[str]) -> Any:
-    return row.get(usual_column(Row("", Values(row)), [chosen or "", *usual]) or "")
 
 
 def forgotten_lines(problems: Mapping[ProblemName, Problem]) -> str:

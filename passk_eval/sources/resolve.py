@@ -144,8 +144,8 @@ def resolve(
     if for_games and fixed:
         raise PasskError(
             f"{fixed[0]} cannot be sampled further, which --test sequential, pick and watch need. "
-            "Give the checkpoint itself, whose samples in --out are reused, or gate with --test "
-            "calibrated."
+            "Give the checkpoint itself, whose samples in --out are reused, or a served name in "
+            "full; or gate with --test calibrated."
         )
     tables = [place for place in range(len(labels)) if place not in (*runs, *models)]
     opened = {place: open_source(sources[place], labels[place], options) for place in tables}
@@ -277,7 +277,10 @@ def names_checkpoint(source: str, options: Options) -> bool:
     if is_result_source(source):
         return False
     if os.path.isdir(expanded(source)):  # noqa: PTH112
-        raise PasskError(f"{source} holds no run, no result files and no checkpoint.")
+        raise PasskError(
+            f"{source} holds no run, no result files and no checkpoint. If it is a trainer's, "
+            "name one step's folder, or let `passk-eval pick` choose."
+        )
     raise PasskError(
         f"{source} does not exist. Give a run folder, a result file, a checkpoint, "
         "or a hub id such as HuggingFaceTB/SmolLM2-135M."

@@ -192,6 +192,10 @@ def usual_column(row: Row, names: Sequence[str]) -> str | None:
     return find_column(row, "", names, None, required=False)
 
 
+def usual_cell(row: Row, names: Sequence[str]) -> Any:
+    return row.values.get(usual_column(row, names) or "")
+
+
 def _whole(text: str) -> int | None:
     comma = _COMMA_ZERO.fullmatch(text)
     if comma:

@@ -98,7 +98,9 @@ def _of_one(value: Any) -> list[Reply]:
     if has_failed or as_id(value.get("status_code")) not in ("", "200"):
         return [Reply(None)]
     finish = next((value[key] for key in _FINISH if value.get(key)), None)
-    finish = finish or dig(value, "meta_info", "finish_reason") or _status(value)
+    finish = finish or dig(value, "meta_info", "finish_reason")
+    if not finish and value.get("object") == "response":
+        finish = status_of(value)
     usage = value.get("usage") or value.get("meta_info") or value
     tokens = next((dig(usage, key) for key in _TOKENS if dig(usage, key) is not None), None)
     for key in _HOLDS_REPLIES:
@@ -119,10 +121,8 @@ def _of_one(value: Any) -> list[Reply]:
     return [Reply(None if is_missing else text, finish, tokens)]
 
 
-def _status(response: Mapping[str, Any]) -> Any:
+def status_of(response: Mapping[str, Any]) -> Any:
     """OpenAI's Responses API says in two fields what others say in a finish reason."""
-    if response.get("object") != "response":
-        return None
     reason = dig(response, "incomplete_details", "reason") or response.get("status")
     return {"completed": "stop", "max_output_tokens": "length"}.get(as_text(reason), reason)
 

@@ -151,7 +151,7 @@ def memory_table(source: Any, label: str) -> Table:
                 columns = source.with_format(None)[start:end]
             else:
                 columns = _columns(source.iloc[start:end], label)
-            yield Block(_plain(columns, label), places, spell)
+            yield Block(as_json(columns, label), places, spell)
 
     return Table(Path(label), read, in_memory=True)
 
@@ -173,10 +173,10 @@ def _columns(frame: Any, label: str) -> dict[str, Any]:
 def _row(row: Any, place: str) -> dict[str, Any]:
     if not isinstance(row, Mapping):
         raise PasskError(f"{place} is {type(row).__name__}, but each row must be a dict.")
-    return dict(_plain(row, place))
+    return dict(as_json(row, place))
 
 
-def _plain(value: Any, place: str, depth: int = 0) -> Any:
+def as_json(value: Any, place: str = "a value", depth: int = 0) -> Any:
     """As it would come out of a JSON file. NaN is how pandas says that a cell is missing."""
     if type(value) in _AS_THEY_ARE:
         return value
@@ -185,18 +185,18 @@ def _plain(value: Any, place: str, depth: int = 0) -> Any:
     if isinstance(value, float):
         return float(value) if value == value else None
     if isinstance(value, Mapping):
-        return {str(key): _plain(cell, place, depth + 1) for key, cell in value.items()}
+        return {str(key): as_json(cell, place, depth + 1) for key, cell in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item, place, depth + 1) for item in value]
+        return [as_json(item, place, depth + 1) for item in value]
     if str(getattr(value, "dtype", "")) == "float32":
         value = value.astype(str).astype(float)  # A 32-bit 0.1 is no 0.10000000149.
     for method in ("tolist", "model_dump"):  # Arrays and tensors; an API client's replies.
         if hasattr(value, method):
-            return _plain(getattr(value, method)(), place, depth + 1)
+            return as_json(getattr(value, method)(), place, depth + 1)
     if isinstance(value, str | bytes | int):
         return str(value) if isinstance(value, str) else value
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     # Such as vLLM's outputs. Whatever else prints itself, as a Fraction does, stays as it is.
     fields = getattr(value, "__dict__", {})
-    return _plain(fields, place, depth + 1) if {"text", "outputs"} & fields.keys() else value
+    return as_json(fields, place, depth + 1) if {"text", "outputs"} & fields.keys() else value

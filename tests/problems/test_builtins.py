@@ -14,7 +14,7 @@ from passk_eval.grading.catalog import find_grader
 from passk_eval.grading.grade import Attempt
 from passk_eval.options import Options
 from passk_eval.problems.catalog import BUILTINS, is_private
-from passk_eval.problems.loading import benchmark_names, builtin_protocol, load_benchmarks
+from passk_eval.problems.loading import benchmark_names, load_benchmarks
 from tests.grading.judging import Grading
 
 COPIES = {
@@ -184,7 +184,7 @@ def test_synlogic_keeps_what_its_verifiers_need(tmp_path):
     [problem] = load("synlogic", write(tmp_path / "s.jsonl", [row])).values()
     assert problem.details == {"data_source": "sudoku", "extra_info": extra}
     assert list(problem.messages) == prompt
-    assert builtin_protocol("synlogic").grader == ""
+    assert BUILTINS["synlogic"].protocol.grader == ""
 
 
 def test_a_partial_copy_is_pointed_out(tmp_path, caplog):
@@ -199,7 +199,6 @@ def test_suites_expand_and_a_local_copy_takes_its_members_place():
     assert benchmark_names(["ood", "mine", "org/set"]) == [
         *("gpqa", "ifeval", "synlogic", "mine", "org/set")
     ]
-    assert builtin_protocol("mine") is None
 
 
 def test_gpqa_is_private_under_any_name():
@@ -281,5 +280,5 @@ def test_each_benchmarks_grader_can_use_every_gold(name, copy):
         Attempt("", p.gold, details=p.details, benchmark=name, id=p.id)
         for p in load(name, copy(name)).values()
     ]
-    with Grading(find_grader(builtin_protocol(name).grader), workers=1) as pool:
+    with Grading(find_grader(BUILTINS[name].protocol.grader), workers=1) as pool:
         assert pool.check_golds(attempts) is None

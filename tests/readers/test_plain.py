@@ -234,7 +234,7 @@ def test_identity_ignores_order_and_format_but_not_text(write, load):
 
 def test_reading_waits_for_the_grader(write, load, monkeypatch):
     monkeypatch.setattr(file_samples, "_BATCH_SAMPLES", 2)
-    submit, add, in_flight = GradingPool.submit, file_samples.Answers.add, [0]
+    submit, add, in_flight = GradingPool.submit, scanned.ScannedBenchmark.enter, [0]
 
     def counted(function, change):
         return lambda *arguments: (in_flight.append(in_flight[-1] + change), function(*arguments))[
@@ -242,7 +242,7 @@ def test_reading_waits_for_the_grader(write, load, monkeypatch):
         ]
 
     monkeypatch.setattr(GradingPool, "submit", counted(submit, 1))
-    monkeypatch.setattr(file_samples.Answers, "add", counted(add, -1))
+    monkeypatch.setattr(scanned.ScannedBenchmark, "enter", counted(add, -1))
     evaluation = load(write("a.jsonl", [response(i % 3, i) for i in range(200)]))
     assert max(in_flight) == file_samples._BATCHES_IN_FLIGHT
     assert [s.answer for s in evaluation.samples("all", None, False)] == list(map(str, range(200)))

@@ -416,4 +416,4 @@ def test_a_task_under_our_name_is_still_split_by_its_own_columns(write, cli):
         for i in range(4)
     ]
     scored = cli("score", write("a.jsonl", rows), "-k", 1, "--by", "kind", "--format", "json")
-    assert [row["estimate"] for row in scored.json["rows"]] == [0.5, 0, 1]
+    assert [row["estimate"] for row in scored.json["rows"] + scored.json["slices"]] == [0.5, 0, 1]

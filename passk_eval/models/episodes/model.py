@@ -20,8 +20,7 @@ from passk_eval.models.server.endpoint import Endpoint
 from passk_eval.models.server.listing import read_listing
 from passk_eval.models.server.model import served_identity, untokenised
 from passk_eval.options import Options, flag_of
-from passk_eval.problems.benchmark import EPISODES, Benchmark
-from passk_eval.problems.prompts import Messages
+from passk_eval.problems.benchmark import EPISODES, Benchmark, Messages
 
 _NEVER = ("grader", "boxed_only", "time_limit", "chat_template")
 _NOT_FOR_INSPECT = ("runner", "system_prompt", "prompt_template")

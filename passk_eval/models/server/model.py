@@ -17,7 +17,7 @@ from passk_eval.models.server.faults import Fault, FaultKind
 from passk_eval.models.server.listing import LLAMA_CPP, SGLANG, Listing, read_listing
 from passk_eval.models.server.replica import ServerReplica
 from passk_eval.options import Options
-from passk_eval.problems.prompts import Messages
+from passk_eval.problems.benchmark import Messages
 
 _TRIAL: Messages = [{"role": "user", "content": "1"}]
 _THOUGHT, _ANSWER = "<think>2718281828</think>", "3141592653"

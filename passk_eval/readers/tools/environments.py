@@ -18,7 +18,7 @@ from passk_eval.readers.result_file import (
     table_stem,
 )
 from passk_eval.tables.cells import as_id, as_reward, as_text
-from passk_eval.tables.messages import assistant_text, bare_problem, user_text
+from passk_eval.tables.messages import assistant_text, bare_problem, status_of, user_text
 from passk_eval.tables.record import Block, Row, Values, blocks_of, dig, dig_fields
 from passk_eval.tables.rows import Table, file_table
 
@@ -175,7 +175,7 @@ def open_nemo_gym(table: Table, first: Row, options: Options) -> ResultFile:
         prompt=_gym_prompt,
         response=_gym_reply,
         correct=["reward"],
-        finish_reason=_gym_finish,
+        finish_reason=lambda row: status_of(dig_fields(row, "response")),
         tokens=["response.usage.output_tokens"],
         index=[_ROLLOUT],
     )
@@ -237,9 +237,3 @@ def _gym_reply(row: Any) -> str | None:
     said = [str(assistant_text(item)) for item in output if dig(item, "role") == "assistant"]
     calls = [as_text(item) for item in output if dig(item, "type") == "function_call"]
     return next(filter(None, [*said[::-1], *calls[::-1]]), "")
-
-
-def _gym_finish(row: Any) -> str | None:
-    if dig(row, "response", "incomplete_details", "reason") == "max_output_tokens":
-        return "length"
-    return "stop" if dig(row, "response", "status") == "completed" else None

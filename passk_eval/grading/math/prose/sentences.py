@@ -229,7 +229,8 @@ def _candidates(
     asked = [mark for mark in numbers if is_asked_for(mark) and is_own(mark)]
     if len(asked) == 1 and len(_parts_with(free, clause)) < 2:
         # In "48 of 63 goats", the noun belongs to both numbers.
-        if any(_SHARES_A_NOUN.match(clause.partition(x)[2]) for x in own if x not in asked):
+        others = [x for x in own if x not in asked and mentions[x].text[0] != "("]
+        if any(_SHARES_A_NOUN.match(clause.partition(x)[2]) for x in others):
             return
         yield asked
     # A number that is not asserted outright stands only where nothing speaks against it: no
