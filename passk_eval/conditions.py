@@ -212,9 +212,16 @@ class Difference(NamedTuple):
 def differences(first: Conditions, second: Conditions) -> Iterator[Difference]:
     """Among the conditions that both know."""
     for condition in first:
-        if condition in second and not (condition == "prompt" and _only_reworded(first, second)):
+        if condition in second and not _is_told_by_another(condition, first, second):
             for parts in _differing(condition, first[condition], second[condition]):
                 yield Difference(condition, *parts)
+
+
+def _is_told_by_another(condition: str, first: Conditions, second: Conditions) -> bool:
+    """Each difference has one name, so that to waive it waives no other."""
+    if condition == "max_tokens":  # What one context leaves of one budget depends on the prompt.
+        return "context" in first and first["context"] == second.get("context")
+    return condition == "context" or (condition == "prompt" and _only_reworded(first, second))
 
 
 def _only_reworded(first: Conditions, second: Conditions) -> bool:

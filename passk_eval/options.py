@@ -18,6 +18,9 @@ Source = str | os.PathLike[str] | Frame | Sequence[Mapping[str, Any]]
 SIDES = ("for_base", "for_candidate")
 KEYED = ("engine_options", "template_options", "request_fields", "task_arguments")
 """The fields that map keys to values."""
+LOCAL_ONLY = (
+    "backend", "engine_options", "base_model", "replicas", "tensor_parallel", "ray_address",
+)  # fmt: skip
 
 DEFAULT_N = 1024
 OPEN_EPISODES = 32
@@ -145,7 +148,7 @@ class Options(Sampling):
             object.__setattr__(self, side, side_settings(getattr(self, side)))
             if getattr(self, side):
                 try:
-                    self.of_side(side)
+                    _refuse_idle(getattr(self, side), served=bool(self.of_side(side).server))
                 except PasskError as error:
                     cause = str(error).removeprefix("Options(): ")
                     raise PasskError(f"in {flag_of(side)}, {cause}") from None
@@ -210,6 +213,17 @@ def side_settings(given: Mapping[str, Any]) -> dict[str, Any]:
             if repr(settings.setdefault(inner, each)) != repr(each):
                 raise given_twice(inner)
     return settings
+
+
+def _refuse_idle(settings: Mapping[str, Any], *, served: bool) -> None:
+    """A gate would pass a change that was never made."""
+    for key in settings:
+        if key.partition(".")[0] in (LOCAL_ONLY if served else ["request_fields"]):
+            remedy = "Start a server with it, and give that side its own server=URL."
+            raise PasskError(
+                f"{key} does not reach {'a server' if served else 'a side without a server'}, so "
+                f"it would not be tested. {remedy if served else 'Leave it out.'}"
+            )
 
 
 def given_twice(name: str) -> PasskError:

@@ -168,7 +168,8 @@ class BenchmarkPlan:
         if old and old.budget_chosen is not False:
             entry = replace(entry, budget_chosen=old.budget_chosen)
         if old and self.table == self._stored.table:
-            entry = replace(entry, source=old.source)  # The same problems need no new write.
+            # The same problems need no new write.
+            entry = replace(entry, source=old.source, context=old.context)
         if self._waits and not finished:
             return _leave_plan(self._stored, entry, self.table)
         return entry, self.table
@@ -200,6 +201,7 @@ class BenchmarkPlan:
             source=benchmark.source,
             whole=benchmark.whole or bool(old and old.whole and not old.extra),
             budget_chosen=options.max_tokens is not None or has_own_limits,
+            context=self._model.context,
         )
 
 

@@ -106,7 +106,7 @@ class Selection:
         outline = vars(replace(self.outline(), n=n))
         drawing = Drawing(set_aside=self.ledger.set_aside())
         c, health = sums(n, table.correct), table.health()
-        if table.tokens is not None and (table.finish != FAILED)[table.tokens == 0].any():
+        if table.tokens is not None and np.any((table.tokens == 0) & (table.finish != FAILED)):
             health = replace(health, tokens=None)  # Those without a count may be the long ones.
         return BenchmarkCounts(**outline, c=c, health=health, drawing=drawing)
 

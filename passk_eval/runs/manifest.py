@@ -34,6 +34,7 @@ class Entry:
     source: str | None = None
     """OWNER/NAME@COMMIT, for problems from the hub."""
     budget_chosen: bool | None = None
+    context: int | None = None
     extra: bool = False
     """A gate added it for samples of its own, and the run is finished without it."""
 

@@ -226,6 +226,8 @@ def _outline(
             )
             notices.append(Notice("context_limits_budget", message))
             record["max_tokens"] = f"{min(budgets)} to {max(budgets)}"
+            if entry.context:
+                record["context"] = f"{entry.context}, for a budget of {asked}"
         benchmarks.append(replace(benchmark, conditions=record, natural_ids=entry.natural_ids))
     notices += sandbox_notices(label, (entry.grader for _, _, entry in held))
     if len(engines) > 1:

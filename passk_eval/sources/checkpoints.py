@@ -16,7 +16,7 @@ from passk_eval.generation.plan import Purpose
 from passk_eval.generation.session import Session
 from passk_eval.models.engine import Model
 from passk_eval.models.local_model import LocalModel
-from passk_eval.options import Options, flag_of, refuse_url
+from passk_eval.options import LOCAL_ONLY, Options, flag_of, refuse_url
 from passk_eval.problems.benchmark import Benchmark
 from passk_eval.problems.catalog import ARITHMETIC, BUILTINS
 from passk_eval.problems.loading import load_benchmarks
@@ -31,7 +31,6 @@ log = logging.getLogger(__name__)
 _PAPER_SUITE = "math"
 _VERSION = "weights_version"
 _FOR_EPISODES = ("task_arguments", "scorer", "score_threshold")
-_LOCAL_ONLY = ("engine_options", "base_model", "replicas", "tensor_parallel", "ray_address")
 
 
 def open_sessions(
@@ -54,14 +53,13 @@ def open_sessions(
     models = _open_models(labels, options, named or ())
     budget = raised_budget(list(zip(models, options, strict=True)), named or (), other_runs)
     filed = [as_filed(own, budget) for own in options]
-    for model, own in zip(models, filed, strict=True):
-        if own.server:
-            model.identity = _placed_in_store(model, own)
     differ = options[0] != options[-1]
     if differ:
         for model, own in zip(models[1:], filed[1:], strict=True):
             _set_apart([models[0], model], [filed[0], own])
     for model, own in zip(models, options, strict=True):
+        if own.server:
+            model.identity = _placed_in_store(model, as_filed(own, budget))
         session = Session(model, own, purpose, budget)
         sessions.append(distinct.setdefault(session.run.manifest.fingerprint, session))
         if not own.generate and not session.run.manifest.benchmarks:
@@ -121,7 +119,7 @@ def _set_apart(models: Sequence[Model], options: Sequence[Options]) -> None:
     """Settings such as the backend choose no run. Where they are all that differs, the two sides
     would share their samples, and the change under test would never be tried."""
     first, second = (run_identity(x.identity, y) for x, y in zip(models, options, strict=True))
-    if first != second or options[0].server:
+    if first != second or replace(options[0], resume=options[1].resume) == options[1]:
         return
     for model, ours, theirs in zip(models, options, options[::-1], strict=True):
         own = {name: value for name, value in vars(ours).items() if value != getattr(theirs, name)}
@@ -180,7 +178,7 @@ def _open_served(
     # In one call, so that the default key goes to no second host.
     urls = _of_each([own.server for _, own in sides])
     places = endpoints(urls, _of_each([own.api_key_env for _, own in sides]), len(sides))
-    idle = [name for name in _LOCAL_ONLY if all(name in own.given() for _, own in sides)]
+    idle = [name for name in LOCAL_ONLY if all(name in own.given() for _, own in sides)]
     if idle:
         log.warning("With --server, these have no effect: %s.", ", ".join(map(flag_of, idle)))
     for (name, options), place in zip(sides, places, strict=True):

@@ -62,6 +62,23 @@ def test_a_context_that_was_asked_for_may_lower_the_budget(cli, checkpoints, sum
     assert finished.code != 2 and finished.json["waived"] == ["max-tokens"], finished.err
 
 
+def test_a_setting_that_would_not_reach_its_side_is_refused(cli, server, checkpoints, sums):
+    served = ["m", "m", "--server", server.url, "--for-candidate", "engine-options.dtype=half"]
+    local = [checkpoints[0], checkpoints[0], "--for-candidate", "request-fields.typical_p=0.5"]
+    for sides in (served, local):
+        finished = cli("gate", *sides, *sums, *FIXED)
+        assert finished.code == 2 and "would not be tested" in finished.err
+    assert not server.sampled
+
+
+def test_a_served_side_with_its_own_concurrency_has_its_own_samples(cli, server, sums):
+    flags = [*sums, "--server", server.url, *FIXED, "--for-candidate", "concurrency=2"]
+    for runs in (2, 4):
+        finished = cli("gate", "m", "m", *flags)
+        assert "identical" not in notes(finished) and len(run_folders()) == runs
+    assert finished.json["candidate"] == "m (candidate)"
+
+
 def test_only_the_asked_difference_is_allowed(cli, server, sums):
     served = [*sums, "--server", server.url, "-n", 16]
     assert cli("generate", "m", *served, "--temperature", 0.5, "--out", "old").code == 0

@@ -18,6 +18,7 @@ from passk_eval.stats.ratio import ratio_of_means
 from tests.evaluations import benchmark, evaluation, write_counts
 from tests.fairness.cases import assert_refused, counts, verdicts, write, write_problems
 from tests.fairness.served import advice, assert_passed
+from tests.fake_server import Answer
 
 
 def statuses(finished):
@@ -152,6 +153,19 @@ def test_another_system_prompt_does_not_hide_another_chat_template(system):
 
     found = differences(record("Be brief.", "<bot>"), record(system, "<bot><think>"))
     assert "prompt" in [each.name for each in found]
+
+
+def test_a_longer_prompt_in_one_context_is_not_another_budget(gate, sample, server):
+    server.routes["/tokenize"] = lambda body: Answer(
+        {"tokens": list(str(body.get("messages") or body["prompt"]).encode())}
+    )
+    server.routes["/detokenize"] = lambda body: Answer({"prompt": bytes(body["tokens"]).decode()})
+    server.card = {"owned_by": "vllm", "max_model_len": 4096}
+    base, hinted = sample("base"), sample("better", "--system-prompt", "Hint.")
+    assert advice(gate(base, hinted)) == ["--allow", "system-prompt"]
+    server.card["max_model_len"] = 2048
+    halved = sample("base", out="halved")
+    assert advice(gate(halved, hinted, "--allow", "system-prompt")) == ["--allow", "max-tokens"]
 
 
 def test_a_waiver_for_a_difference_that_is_not_there_is_not_listed(gate):

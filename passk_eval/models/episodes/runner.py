@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
 from functools import partial
-from numbers import Integral
+from numbers import Real
 from typing import Any
 
 from passk_eval.errors import PasskError, name_some
@@ -136,12 +136,12 @@ class RunnerPlayer:
                 'nor wrong. Return True or False, or a dict with one of them under "correct".'
             )
         tokens = fields.get("tokens") or 0
-        if not isinstance(tokens, Integral) or not 0 <= int(tokens) <= _MOST_TOKENS:
+        if not isinstance(tokens, Real) or not 0 <= float(tokens) <= _MOST_TOKENS:
             raise PasskError(
                 f"the runner returned {reprlib.repr(tokens)} as its tokens. Give the number that "
                 "the model wrote in the episode."
             )
-        return Episode(correct, _plain_messages(fields.get("messages")), int(tokens), finish)
+        return Episode(correct, _plain_messages(fields.get("messages")), int(float(tokens)), finish)
 
 
 def _plain_messages(messages: Any) -> list[Mapping[str, Any]]:
