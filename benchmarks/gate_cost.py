@@ -19,16 +19,13 @@ import numpy as np
 
 from benchmarks.deepscaler import DEFAULT_DATA
 from benchmarks.figures import save_figures
+from benchmarks.focal_experiment.task import write_problems
 from benchmarks.sequential_gate import Rates, full_samples, run_gate
 from passk_eval.criteria import Criteria
+from passk_eval.options import DEFAULT_N
 
 DEMO = Path(__file__).resolve().parents[1] / "docs/examples/demo"
-_FULL_DEMO = 2 * 50 * 1024
-_DEMO_GATES = {
-    "a gain at k=1": ["base.ckpt", "fgrpo.ckpt", "-k", "1"],
-    "a loss at k=256": ["base.ckpt", "fgrpo.ckpt"],
-    "a close pair at k=256": ["base.ckpt", "grpo.ckpt", "--budget", str(int(0.3 * _FULL_DEMO))],
-}
+_BUDGET_SHARE = 0.3
 
 
 def timed(*words: str) -> tuple[float, dict[str, Any]]:
@@ -45,21 +42,34 @@ def timed(*words: str) -> tuple[float, dict[str, Any]]:
     return seconds, json.loads(done.stdout)
 
 
-def measure_demo() -> dict[str, Any]:
-    full, _ = timed("compare", "base.ckpt", "grpo.ckpt")
-    rows = []
-    for name, words in _DEMO_GATES.items():
-        seconds, result = timed("gate", *words, "--test", "sequential")
-        rows.append(
-            {
-                "case": name,
-                "ending": result["ending"],
-                "drawn": result["cost"]["new_samples"],
-                "loads": result["cost"]["loads"],
-                "share_of_full_cpu_time": round(seconds / full, 2),
-            }
-        )
-    return {"full_samples": _FULL_DEMO, "full_cpu_seconds": round(full, 1), "rows": rows}
+def measure_demo(problems: int, repetitions: int) -> dict[str, Any]:
+    """The first 50 problems are the demo's own. Each repetition has another seed."""
+    protocol = 2 * problems * DEFAULT_N
+    budget = str(int(_BUDGET_SHARE * protocol))
+    cases = {
+        "a gain at k=1": ["base.ckpt", "fgrpo.ckpt", "-k", "1"],
+        "a loss at k=256": ["base.ckpt", "fgrpo.ckpt"],
+        "a close pair at k=256": ["base.ckpt", "grpo.ckpt", "--budget", budget],
+    }
+    gates = defaultdict(list)
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "products.jsonl")
+        write_problems(file, "held-out", problems)
+        for seed in range(repetitions):
+            flags = ["-b", str(file), "--seed", str(seed)]
+            full, _ = timed("compare", "base.ckpt", "grpo.ckpt", *flags)
+            for name, words in cases.items():
+                seconds, result = timed("gate", *words, *flags, "--test", "sequential")
+                gates[name].append(
+                    {
+                        "ending": result["ending"],
+                        "drawn": result["cost"]["new_samples"],
+                        "loads": result["cost"]["loads"],
+                        "full_cpu_seconds": round(full, 1),
+                        "share_of_full_cpu_time": round(seconds / full, 2),
+                    }
+                )
+    return {"problems": problems, "full_samples": protocol, "gates": gates}
 
 
 def published_rates(folder: Path, model: str) -> Rates:
@@ -100,10 +110,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["demo", "counts"])
     parser.add_argument("--data", type=Path, default=DEFAULT_DATA)
-    parser.add_argument("--repetitions", type=int, default=20)
+    parser.add_argument("--repetitions", type=int, default=5)
     arguments = parser.parse_args()
     if arguments.what == "demo":
-        save_figures("gate_cost_demo", measure_demo())
+        sizes = [measure_demo(problems, arguments.repetitions) for problems in (50, 200)]
+        save_figures("gate_cost_demo", {"sizes": sizes})
     else:
         save_figures("gate_cost_counts", measure_counts(arguments.data, arguments.repetitions))
 

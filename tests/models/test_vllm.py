@@ -108,11 +108,17 @@ def test_a_sequential_gate_reaches_a_verdict_with_one_model_loaded_at_a_time(
     cli, checkpoints, sums
 ):
     command = ["gate", *checkpoints, *sums, "-k", 1, "--test", "sequential", "--format", "json"]
-    done = cli(*command, "-n", 16384)  # A large protocol has large rounds, and so few loads.
+    command += ["--no-worse", "each:1:20", "--max-length-ratio", 4]
+    command += ["--for-candidate", "engine-options.max_num_seqs=50"]
+    done = cli(*command)
     assert (done.code, done.json["ending"]) == (0, "passed"), done.err
     assert done.json["cost"]["new_samples"] < 2000
-    again = cli(*command, "-n", 16384).json
+    assert len(done.json["checks"]) == 3
+    logs = [(run / "engine.log").read_text() for run in run_folders()]
+    assert ["'max_num_seqs': 50" in log for log in logs] == [False, True]
+    again = cli(*command).json
     assert (again["checks"], again["cost"]["loads"]) == (done.json["checks"], 0)
+    assert len(cli("history", "--format", "json").json["rows"]) == 1
 
 
 def test_watch_sounds_the_alarm_for_a_worse_step(cli, checkpoints, sums):

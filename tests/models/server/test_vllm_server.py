@@ -2,7 +2,10 @@
 
 import json
 import shutil
+import subprocess
+import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -94,6 +97,33 @@ def test_a_sequential_gate_reaches_a_verdict_and_replays_it(cli, generate, vllm)
     assert (done.code, done.json["ending"]) == (0, "passed"), done.err
     again = cli(*command).json
     assert (again["checks"], again["cost"]["new_samples"]) == (done.json["checks"], 0)
+
+
+def test_three_gates_at_once_with_one_killed_give_the_verdicts_of_each_alone(cli, generate, vllm):
+    def start(top_k, out):
+        command = [sys.executable, "-m", "passk_eval", "gate", "tiny", "tiny", "--out", out]
+        command += ["-b", "sums.jsonl", *ASKING, "--server", vllm.url, "--format", "json"]
+        command += ["--for-base", "resume=true", "--for-candidate", f"top-k={top_k}"]
+        command += ["--test", "sequential", "-k", "1", "--min-gain=-40"]
+        command += ["--no-worse", "each:2:50", "--max-length-ratio", "3"]
+        return subprocess.Popen(command, stdout=subprocess.PIPE)
+
+    def checks(gate):
+        result = json.loads(gate.communicate()[0])
+        assert gate.returncode == 0
+        return result["checks"]
+
+    with start(10, "shared") as doomed:
+        while doomed.poll() is None and not any(Path("shared").glob("*/writer.lease")):
+            time.sleep(0.01)
+        others = [start(top_k, "shared") for top_k in (11, 12)]
+        doomed.kill()
+    together = list(map(checks, others))
+
+    assert len(together[0]) == 3
+    assert together == [checks(start(top_k, f"alone-{top_k}")) for top_k in (11, 12)]
+    assert len(run_folders("shared")) <= 4
+    assert len(cli("history", "--out", "shared", "--format", "json").json["rows"]) == 2
 
 
 @pytest.mark.parametrize(
