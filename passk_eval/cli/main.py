@@ -1,6 +1,7 @@
 """The entry point: builds the command line, and turns every failure into exit code 2."""
 
 import copy
+import logging
 import os
 import signal
 import sys
@@ -19,6 +20,8 @@ from passk_eval.errors import PasskError
 from passk_eval.options import Options, expanded, given_twice
 from passk_eval.version import VERSION
 
+log = logging.getLogger(__name__)
+
 COMMANDS: dict[str, Command | typer.Typer] = {
     "compare": compare.compare,
     "gate": gate.gate,
@@ -36,9 +39,9 @@ COMMANDS: dict[str, Command | typer.Typer] = {
     "benchmarks": runs.benchmarks,
     "focal": focal.command,
 }
-# A flag's second value overrides its first, as in other programs. But with these, both are meant:
+# A second value overrides the first, as scripts expect. That is said where others take lists,
 _AS_IF_A_LIST = {"k", "by"}
-# And where there are two sides, one of a setting's values may be meant for each.
+# and refused where there are two sides, since one of a setting's values may be meant for each.
 _OVERRIDABLE = {"n", "limit", "out", "workers", "concurrency", "request_timeout", "retry_for"}
 _OF_A_SIDE = vars(Options()).keys() - _OVERRIDABLE
 _FILES = ("html", "plot", "forgotten")
@@ -134,7 +137,7 @@ def _dispatch(arguments: Sequence[str]) -> None:
     group = typer.main.get_command(build_app([arguments[0]] if named and not found else COMMANDS))
     defaults = config.defaults_for(group, *found, arguments) if found else None
     help.install(group, everything="--help-all" in arguments)
-    _refuse_repeats(group, arguments)
+    _check_repeats(group, arguments)
     group.main(list(arguments), prog_name="passk-eval", default_map=defaults)
 
 
@@ -176,13 +179,13 @@ def _named_files(
     return [(flag, x) for flag, x in paths if flag != "--forgotten" or mentions.count(x.name) == 1]
 
 
-def _refuse_repeats(command: Any, arguments: Sequence[str]) -> None:
+def _check_repeats(command: Any, arguments: Sequence[str]) -> None:
     """The parser would take the last of two values, in silence."""
     while arguments and arguments[0] in getattr(command, "commands", {}):
         command, arguments = command.commands[arguments[0]], arguments[1:]
     offered = {each.name for each in command.params}
-    only_once = _AS_IF_A_LIST | (_OF_A_SIDE if "for_base" in offered else set())
-    options = [each for each in command.params if each.name in only_once]
+    watched = _AS_IF_A_LIST | (_OF_A_SIDE if "for_base" in offered else set())
+    options = [each for each in command.params if each.name in watched]
     single = [each for each in options if not (each.multiple or each.is_flag)]
     context = typer.Context(
         command, resilient_parsing=True, ignore_unknown_options=True, help_option_names=help.FLAGS
@@ -194,18 +197,13 @@ def _refuse_repeats(command: Any, arguments: Sequence[str]) -> None:
         repeatable.add_to_parser(parser, context)
     values, _, _ = parser.parse_args(list(arguments))
     for option in single:
-        if len(set(values.get(option.name, ()))) > 1:
-            raise _repeated(option, offered)
-
-
-def _repeated(option: Any, offered: set[str]) -> PasskError:
-    flag = min(option.opts, key=len)
-    if option.name not in _AS_IF_A_LIST:
-        return given_twice(flag)
-    remedy = "Keep one."
-    if option.name == "k" and "no_worse" in offered:
-        remedy = "Keep the k that must gain, and guard the other with --no-worse K:POINTS."
-    return PasskError(f"{flag} is given twice, and only one value would count. {remedy}")
+        flag, given = min(option.opts, key=len), values.get(option.name, ())
+        if len(set(given)) < 2:
+            continue
+        if option.name not in _AS_IF_A_LIST:
+            raise given_twice(flag)
+        remedy = " --no-worse K:POINTS guards another k." if "no_worse" in offered else ""
+        log.warning("%s takes one value here, so only %s counts.%s", flag, given[-1], remedy)
 
 
 def _describe(error: Exception) -> str:

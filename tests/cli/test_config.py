@@ -102,10 +102,6 @@ def test_a_flag_can_turn_off_a_configured_switch(cli):
         ("gate m m --for-base top-p=0.5 --for-base top_p=1", "top_p"),
         ("gate m m --for-base raw=true --for-base chat=true", "chat"),
         ("compare m m --top-p 0.5 --top-p 1", "--top-p"),
-        ("gate a b -k 1 -k 256", "-k"),
-        ("pick a b -k 1 --k 256", "-k"),
-        ("watch a b -k1 -k256", "-k"),
-        ("score a --by level --by topic", "--by"),
     ],
 )
 def test_an_option_with_two_values_is_an_error(cli, line, name):
@@ -115,3 +111,11 @@ def test_an_option_with_two_values_is_an_error(cli, line, name):
 
 def test_a_repeat_that_changes_nothing_is_no_error(ks):
     assert ks("--top-k", "5", "--top-k=5", "--stop", "--top-k", "-k", "1", "-k", "2") == [1, 2]
+
+
+def test_a_second_k_overrides_where_only_one_counts_and_that_is_said(cli):
+    Path("a.csv").write_text("id,n,c\n" + "".join(f"{i},64,{i}\n" for i in range(20)))
+    Path("b.csv").write_text("id,n,c\n" + "".join(f"{i},64,{i + 20}\n" for i in range(20)))
+    done = cli("gate", "a.csv", "b.csv", "--test=calibrated", "-k1", "-k2", "--format=json")
+    assert [check["k"] for check in done.json["checks"]] == [2]
+    assert "only 2 counts. --no-worse K:POINTS guards another k" in done.err

@@ -46,12 +46,12 @@ def fails_with(error):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["--no-worse", "128:1", "--html", "gate.html"], "k=128 needs n"),
+        (["-k", 128, "--html", "gate.html"], "k=128 needs n"),
         (["--no-worse", "<b>", "--html=gate.html"], "&lt;b&gt;"),
         (["--no-such-flag", "--html", "gate.html"], "--no-such-flag"),
         (["--alpha", "--html", "gate.html"], "--alpha"),  # As when a shell variable is unset.
         (["--temperature", -1, "--html", "gate.html"], "--temperature"),
-        (["--no-worse", "128:1", "--dry-run", "--html", "gate.html"], "k=128 needs n"),
+        (["-k", 128, "--dry-run", "--html", "gate.html"], "k=128 needs n"),
     ],
 )
 def test_a_refusal_takes_the_place_of_an_earlier_pass(cli, sides, monkeypatch, flags, cause):
@@ -85,7 +85,7 @@ def test_a_page_that_the_configuration_names_is_replaced_too(cli, sides, fault):
     Path("passk-eval.toml").write_text('html = "all.html"\n[gate]\nhtml = "gate.html"\n')
     assert (cli(*GATE).code, cli("compare", *sides).code) == (0, 0)
     Path("passk-eval.toml").write_text(fault + Path("passk-eval.toml").read_text())
-    assert (cli(*GATE, "--no-worse", "128:1").code, cli("score", "missing.csv").code) == (2, 2)
+    assert (cli(*GATE, "-k", 128).code, cli("score", "missing.csv").code) == (2, 2)
     assert "NO VERDICT" in Path("gate.html").read_text()
     assert "is better" in Path("all.html").read_text()
 
@@ -130,7 +130,7 @@ def test_our_page_is_ours_under_any_name_and_behind_a_link(cli, sides):
     assert [cli(*GATE, "--html", "latest").code for _ in range(2)] == [0, 0]
     cli(*GATE, "--no-such-flag", "--html", "latest")
     assert Path("latest").is_symlink() and "NO VERDICT" in Path("verdict.txt").read_text()
-    cli(*GATE, "--no-worse", "128:1", "--html", "latest")
+    cli(*GATE, "-k", 128, "--html", "latest")
     assert not Path("verdict.txt").exists()
 
 

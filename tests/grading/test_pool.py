@@ -102,7 +102,7 @@ def test_boxed_only_leaves_other_answers_unanswered(name):
 def test_each_distinct_pair_is_judged_once_whatever_the_threads(pool, monkeypatch):
     sent = []
     run = Processes.run
-    monkeypatch.setattr(Processes, "run", lambda p, jobs, **_: (sent.extend(jobs), run(p, jobs)))
+    monkeypatch.setattr(Processes, "run", lambda p, jobs, *_: (sent.extend(jobs), run(p, jobs)))
     attempts = [Attempt(rf"Try {n}: \boxed{{\sqrt{{98}}}}", r"7\sqrt2", "stop") for n in range(50)]
     with ThreadPoolExecutor(4) as threads:
         results = list(threads.map(lambda _: outcomes(pool, attempts), range(8)))

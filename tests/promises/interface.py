@@ -54,7 +54,7 @@ def _described(name, thing):
     if inspect.isfunction(thing) or thing is passk_eval.Options:
         for place, each in enumerate(inspect.signature(thing).parameters.values()):
             default = "" if each.default is each.empty else f"={each.default!r}"
-            position = "*" if each.kind is each.KEYWORD_ONLY else place
+            position = {each.KEYWORD_ONLY: "*", each.VAR_KEYWORD: "**"}.get(each.kind, place)
             yield f"{name}({position}, {each.name}{default})"
     elif dataclasses.is_dataclass(thing):
         yield from (f"{name}.{field.name}" for field in dataclasses.fields(thing) if field.repr)
