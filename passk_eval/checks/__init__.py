@@ -24,13 +24,7 @@ def check(
 
     A sequential gate has no counts of its own, so `games` holds the samples for each need.
     """
-    notices = [*problem_notices(lineup)]
-    read = games[Needs.ANY] if games and games[Needs.ANY].benchmarks else lineup
-    notices += setting_notices(read)
-    if games:
-        notices += greedy_notices(games[Needs.BLOCK])
-    elif isinstance(lineup, Pairing):
-        notices += greedy_notices(lineup)
+    notices = pair_notices(lineup, games)
     sides: dict[Notice, set[int]] = {}
     for side in (BASE, CANDIDATE):
         found = [] if games else _side_notices(lineup, side)
@@ -45,11 +39,13 @@ def check(
     return [*notices, *unchecked(lineup)]
 
 
-def pair_notices(lineup: Lineup) -> list[Notice]:
+def pair_notices(lineup: Lineup, games: Mapping[Needs, Pairing] | None = None) -> list[Notice]:
     """How two sides differ, apart from what either shows alone."""
-    notices = [*problem_notices(lineup), *setting_notices(lineup)]
-    if isinstance(lineup, Pairing):
-        notices += greedy_notices(lineup)
+    read = games[Needs.ANY] if games and games[Needs.ANY].benchmarks else lineup
+    notices = [*problem_notices(lineup), *setting_notices(read)]
+    block = games[Needs.BLOCK] if games else lineup
+    if isinstance(block, Pairing):
+        notices += greedy_notices(block)
     return notices
 
 

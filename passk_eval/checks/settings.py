@@ -81,7 +81,9 @@ def greedy_notices(pairing: Pairing) -> Iterator[Notice]:
 def _ignored_budget(pairing: Pairing) -> Iterator[Notice]:
     for (side, ours), (_, theirs) in zip(pairing.sides, pairing.sides[::-1], strict=True):
         over, others = share(ours, "over_budget"), share(theirs, "over_budget")
-        if over and (not others or others < (share(theirs, "truncated") or 0)):
+        # Where both run past it, a server may only count its cut-off replies a little too high.
+        cut, cut_there = (share(each, "truncated") or 0 for each in (ours, theirs))
+        if over and (not others or (over > cut and others < cut_there)):
             yield Notice(
                 "budget_ignored",
                 f"{percent(over)} of the replies of {side.label} run past the token budget, which "

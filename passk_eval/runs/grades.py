@@ -7,7 +7,7 @@ so that a run of days opens as fast as a run of minutes.
 import json
 import logging
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -84,10 +84,6 @@ def grade_table(
     return arrow_table(columns, SCHEMA)
 
 
-def write_grades(folder: Path, grader: dict[str, Any], grades: PartGrades) -> None:
-    _write(grades_folder(folder, grader) / grades.part.name, iter([grades]))
-
-
 def read_grades(
     folder: Path, grader: dict[str, Any], *, answers: bool = True
 ) -> Iterator[PartGrades]:
@@ -113,7 +109,7 @@ def merge_grades(folder: Path, grader: dict[str, Any]) -> None:
     if unmerged:
         parts = set(list_parts(folder))
         kept = (each for each in read_grades(folder, grader) if each.part in parts)
-        _write(place / _MERGED, kept)
+        write_grades(place / _MERGED, kept)
         for path in unmerged:
             path.unlink()
 
@@ -122,7 +118,7 @@ def _unmerged(place: Path) -> list[Path]:
     return sorted(path for path in place.glob("[!.]*.parquet") if path.name != _MERGED)
 
 
-def _write(path: Path, parts: Iterator[PartGrades]) -> None:
+def write_grades(path: Path, parts: Iterable[PartGrades]) -> None:
     """The footer lists, for each row group, the parts that it holds."""
     listing: list[list[tuple[str, int, int]]] = []
     with replacing(path) as file, pq.ParquetWriter(file, SCHEMA, **WRITING) as writer:
@@ -133,7 +129,7 @@ def _write(path: Path, parts: Iterator[PartGrades]) -> None:
         writer.add_key_value_metadata({"parts": json.dumps(listing)})
 
 
-def _groups(parts: Iterator[PartGrades]) -> Iterator[list[PartGrades]]:
+def _groups(parts: Iterable[PartGrades]) -> Iterator[list[PartGrades]]:
     group, rows = [], 0
     for grades in parts:
         group.append(grades)

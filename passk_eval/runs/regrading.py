@@ -28,12 +28,9 @@ _QUIET_SECONDS = 5
 _attempt = partial(tuple.__new__, Attempt)  # Twice as fast as the constructor.
 
 
-def attempt(
-    benchmark: str, problem: Problem, response: str = "", finish_reason: str | None = None
-) -> Attempt:
-    return Attempt(
-        response, problem.gold, finish_reason, problem.text, problem.details, benchmark, problem.id
-    )
+def attempt(benchmark: str, problem: Problem) -> Attempt:
+    """With no response yet."""
+    return Attempt("", problem.gold, None, problem.text, problem.details, benchmark, problem.id)
 
 
 def submit_samples(

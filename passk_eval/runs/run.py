@@ -140,7 +140,8 @@ class RunWriter:
         write_interruptions(self._folder(name), record)
 
     def save_grades(self, name: str, grader: dict[str, Any], graded: grades.PartGrades) -> None:
-        grades.write_grades(self._folder(name), grader, graded)
+        place = grades.grades_folder(self._folder(name), grader)
+        grades.write_grades(place / graded.part.name, [graded])
 
     def merge_grades(self, name: str, grader: dict[str, Any]) -> None:
         grades.merge_grades(self._folder(name), grader)

@@ -199,6 +199,15 @@ def test_a_few_replies_past_the_budget_do_not_excuse_the_other_sides(gate):
     assert_refused(gate(script, "--max-tokens", 100), "new run past", "budgets differ")
 
 
+def test_a_server_that_counts_cut_off_replies_a_little_too_high(gate):
+    def script(r):
+        if r.luck.random() < 0.3:
+            return Answer(completion(r.body, f"Try {r.seed}", "length", r.luck.randint(98, 108)))
+        return r.at(0.2, 0.8)
+
+    assert_passed(gate(script, "--max-tokens", 100))
+
+
 def test_a_length_ratio_where_long_replies_have_no_token_count(gate):
     def script(r):
         answer = r.at(0.2, 0.8)
