@@ -56,7 +56,8 @@ def gate(cli, server):
         server.seen.clear()
         named = [word for each in benchmarks for word in ("-b", each)]
         served = ["--server", server.url, "--resume", "--workers", 1, "--concurrency", 16]
-        return cli("gate", "base", candidate, *named, *served, "-k", 4, *flags)
+        k = [] if "-k" in flags else ["-k", 4]
+        return cli("gate", "base", candidate, *named, *served, *k, *flags)
 
     return run
 
@@ -263,8 +264,8 @@ def test_a_dry_run_loads_no_model_and_knows_what_a_file_lacks(cli, checkpoints, 
 
 def test_the_example_workflow_gates_with_flags_that_exist(gate):
     workflow = (Path(__file__).parents[2] / "docs" / "examples" / "gate.yml").read_text()
-    flags = re.search(r"--test sequential .*", workflow)[0].split()
-    assert gate("better", *flags, "-k", 4).code == 0
+    flags = re.search(r"--test sequential .*", workflow)[0].replace("-k 256", "-k 4").split()
+    assert gate("better", *flags).code == 0
     assert "PASSED" in Path("gate.html").read_text().upper()
 
 
