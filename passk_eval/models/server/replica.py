@@ -25,7 +25,7 @@ REQUESTS_PER_GPU = 256
 _LISTING_SECONDS = 30
 _SPARE_FILES = 256
 _MOST_ENGINES = 128
-_QUICK_SECONDS, _LATE_SECONDS = 0.1, 5.0
+_JITTER_SECONDS, _LATE_SECONDS = 0.1, 5.0
 _NO_TOOLS = (
     f"{TOOL_CALL}, which is no answer, and is not stored. Play episodes with tools through "
     "--runner FILE.py:FUNCTION or -b inspect:TASK (docs/episodes.md). For plain answers, add "
@@ -63,8 +63,7 @@ class ServerReplica:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread: threading.Thread | None = None
         self._may_have_restarted = False
-        self._checked = 0.0
-        self._slowest_reply = _QUICK_SECONDS
+        self._checked = self._slowest_reply = 0.0
         self._authors: set[str] = set()
         self._samples = self._reported_repeats = 0
 
@@ -170,7 +169,7 @@ class ServerReplica:
         reply = await self._retrier.run(attempt, self._seconds_for(task))
         # A gateway can give any status for an answer that it has waited for in vain. That takes
         # longer than the answers which it lets through.
-        late = min(self._slowest_reply, _LATE_SECONDS)
+        late = min(self._slowest_reply + _JITTER_SECONDS, _LATE_SECONDS)
         redrawn = any(not x.turned_away or (x.status and took > late) for x, took in failed)
         return Sample(task.number, index, *reply, redrawn=redrawn)
 
