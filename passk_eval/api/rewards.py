@@ -16,11 +16,11 @@ from passk_eval.grading.grader import Grader
 from passk_eval.grading.pool import GradingPool
 from passk_eval.markers import CLOSES_REASONING, OPENS_REASONING, REASONING_MARKERS, left_open
 from passk_eval.models.tokenizer import special_tokens
-from passk_eval.problems.custom import read_custom
+from passk_eval.problems.custom import instructions_in, read_custom
 from passk_eval.problems.record import Record, is_blank
 from passk_eval.tables.cells import as_text
 from passk_eval.tables.paths import structured
-from passk_eval.tables.record import Row
+from passk_eval.tables.record import Row, dig
 from passk_eval.tables.rows import as_json
 
 log = logging.getLogger(__name__)
@@ -30,6 +30,7 @@ SHARED_POOL.survive_forks()
 atexit.register(SHARED_POOL.close)
 
 _INSTRUCTIONS = "instruction_id_list"
+_NO_GOLD = "a row has no gold answer, and no tests that can be read"
 
 
 class _Ungradable(PasskError):
@@ -155,7 +156,7 @@ def verl_reward(
     """
     gold = as_json(ground_truth)
     cells = {**as_json(extra_info or {}), "gold": gold}
-    if isinstance(gold, list) and not _columns_in(gold):
+    if isinstance(gold, list) and not (_lists_cases(gold) or columns_in_gold(gold)):
         cells |= _any_of(gold)
     try:
         attempt, usual = _read(Row("verl_reward()", cells), "", "gold")
@@ -236,24 +237,20 @@ def _read(row: Row, prompt: str, gold_column: str | None) -> tuple[Attempt, str]
     gold = cells.get(column or "")
     if column and gold is None:
         gold = Record(Row(row.place, cells), 0, {}).get(column)
-    unpacked = _columns_in(gold)
-    if unpacked:
-        cells, column = cells | {"gold": ""} | unpacked, "gold"
-    elif _is_object(gold):
-        remedy = "Give the answer itself."
-        if row.place == "trl_reward()":
-            remedy = f'Name its field, as in gold_column="{column}.FIELD".'
-        raise PasskError(
-            f"{row.place}: the gold has the fields {name_some(structured(gold))}, which are no "
-            f"answer, tests or instructions that a grader knows. {remedy}"
-        )
+    value = structured(gold)
+    if isinstance(dig(value, "target"), list):  # As verl's search tasks have it.
+        cells, column = cells | _any_of(value["target"]), "gold"
+    elif columns_in_gold(gold) or instructions_in(gold):
+        cells, column = cells | {"gold": gold}, "gold"
+    else:
+        _refuse_fields(row.place, column, gold)
     record = Record(Row(row.place, cells), 0, {"gold": column, "problem": "problem"})
     try:
         problem, protocol = read_custom(record, needs_gold=True, already_asked=True)
     except PasskError as error:
         cause = str(error).partition(". ")[0].rstrip(".")
-        if is_blank(unpacked.get("gold", gold)):
-            cause = f"{row.place}: a row has no gold answer, and no tests that can be read"
+        if is_blank(gold):
+            cause = f"{row.place}: {_NO_GOLD}"
         raise _Ungradable(cause) from None
     return Attempt("", problem.gold, None, text, problem.details), protocol.grader
 
@@ -276,28 +273,27 @@ def _gold_column(row: Row, filled: Mapping[str, Any], chosen: str | None) -> str
     return column
 
 
-def _columns_in(gold: Any) -> dict[str, Any]:
-    """The columns that a gold stands for: verl has no other place for tests, or several answers."""
-    tests = columns_in_gold(gold)
-    if tests:
-        return {**tests, "gold": ""}
-    value = structured(gold)
-    if isinstance(value, list) and value and all(isinstance(each, Mapping) for each in value):
-        return {"gold": "", "tests": value}
+def _refuse_fields(place: str, column: str | None, gold: Any) -> None:
+    """Damaged tests and empty fields are the fault of one row; other fields, of the data set."""
+    is_json = isinstance(gold, str) and gold.lstrip().startswith(('{"', "[{"))
+    value = structured(gold) if is_json else gold
+    if _lists_cases(value):
+        raise _Ungradable(f"{place}: {_NO_GOLD}")
     if not isinstance(value, Mapping):
-        return {}
-    if all(map(is_blank, value.values())) and isinstance(gold, Mapping):
-        return {"gold": ""}
-    if isinstance(value.get("target"), list):
-        return _any_of(value["target"])
-    if any(name in value for name in (*TEST_COLUMNS, _INSTRUCTIONS)):
-        return {**value, "gold": ""}
-    return {}
+        return
+    if value.keys() & {*TEST_COLUMNS} or all(map(is_blank, value.values())):
+        raise _Ungradable(f"{place}: {_NO_GOLD}")
+    remedy = "Give the answer itself."
+    if place == "trl_reward()":
+        remedy = f'Name its field, as in gold_column="{column}.FIELD".'
+    raise PasskError(
+        f"{place}: the gold has the fields {name_some(value)}, which are no answer, tests or "
+        f"instructions that a grader knows. {remedy}"
+    )
 
 
-def _is_object(gold: Any) -> bool:
-    is_json = isinstance(gold, str) and gold.lstrip().startswith('{"')
-    return isinstance(structured(gold) if is_json else gold, Mapping)
+def _lists_cases(gold: Any) -> bool:
+    return isinstance(gold, list) and any(isinstance(each, Mapping) for each in gold)
 
 
 def _any_of(golds: Sequence[Any]) -> dict[str, Any]:

@@ -63,9 +63,12 @@ def _read_question(record: Record, needs_gold: bool) -> tuple[Problem, Protocol]
     column = record.column("gold", required=needs_gold)
     cell = record.get(column or "")
     tests = find_tests(columns_in_gold(cell))
-    if tests:
+    if tests or instructions_in(cell):
         problem = read_problem(record, id=record.id(), gold=_gold_text(record))
-        problem = replace(problem, text=_asking(problem, tests, record), details=_details(record))
+        problem = replace(problem, details=_details(record))
+        if not tests:
+            return problem, INSTRUCTIONS
+        problem = replace(problem, text=_asking(problem, tests, record))
         return problem, FUNCTION if tests.source else SCRIPT
     if needs_gold and isinstance(cell, Mapping):
         raise record.error(
@@ -82,6 +85,12 @@ def _read_question(record: Record, needs_gold: bool) -> tuple[Problem, Protocol]
     if gold:
         problem = replace(problem, gold=_gold_letter(record, gold, options))
     return _with_choices(problem, list(options.values())), MULTIPLE_CHOICE
+
+
+def instructions_in(gold: Any) -> dict[str, Any] | None:
+    """An IFEval gold may be an object with its instructions, or that object's text."""
+    value = structured(gold)
+    return value if isinstance(value, dict) and "instruction_id_list" in value else None
 
 
 def _gold_text(record: Record) -> str:

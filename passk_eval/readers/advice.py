@@ -11,6 +11,8 @@ from itertools import islice, product
 from typing import Any
 
 from passk_eval.errors import PasskError, name_some
+from passk_eval.grading.code.tests import columns_in_gold
+from passk_eval.problems.custom import instructions_in
 from passk_eval.tables import roles
 from passk_eval.tables.cells import as_id, as_text, plain_name, spell_flag, verdict_reader
 from passk_eval.tables.messages import Reply, is_printed_reply
@@ -278,14 +280,8 @@ def _textiness(part: Any) -> int:
     return len(part) if isinstance(part, str) else -1
 
 
-def instructions_in(gold: Any) -> dict[str, Any] | None:
-    """An IFEval response's gold may be an object with its instructions, or that object's text."""
-    value = structured(gold)
-    return value if isinstance(value, dict) and "instruction_id_list" in value else None
-
-
 def gold_text(gold: Any, column: str, place: str) -> Any:
-    if instructions_in(gold):
+    if instructions_in(gold) or columns_in_gold(gold):
         return gold
     value = structured(gold) if is_nested(gold) else gold
     if isinstance(value, dict):

@@ -15,11 +15,11 @@ from passk_eval.grading.grade import GRADERS_READ, OTHER_GOLDS
 from passk_eval.options import Options
 from passk_eval.problems.benchmark import Benchmark, Problem
 from passk_eval.problems.catalog import BUILTINS, CODE_BENCHMARKS, SUITES, builtin_name
-from passk_eval.problems.custom import own_tests, read_code, read_custom
+from passk_eval.problems.custom import instructions_in, own_tests, read_code, read_custom
 from passk_eval.problems.loading import load_benchmarks
 from passk_eval.problems.record import Record, read_gold
 from passk_eval.problems.specs import parse_specs
-from passk_eval.readers.advice import UnfitGold, how_to_give_golds, instructions_in, likely_columns
+from passk_eval.readers.advice import UnfitGold, how_to_give_golds, likely_columns
 from passk_eval.readers.result_file import LETTER, FileSample, LeftOut
 from passk_eval.tables.cells import as_text, spell_flag
 from passk_eval.tables.record import Row
@@ -110,7 +110,7 @@ def _code_key(sample: FileSample, grader: str | None, options: Options) -> Answe
     elif named in CODE_BENCHMARKS and not values:
         # Its tests are too large to be fetched unasked.
         fault = f"has no tests. Add -b {named} to download them, or -b {named}=FILE."
-    elif grader or (values and not sample.gold):
+    elif (grader and not columns_in_gold(sample.gold)) or (values and not sample.gold):
         fault = (
             "has no tests. Give each row `test` and `entry_point`, a `test_list`, or `inputs` and "
             "`outputs`; or name a benchmark that has its id, as in -b humaneval."

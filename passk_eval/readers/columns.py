@@ -10,6 +10,7 @@ from passk_eval.errors import PasskError
 from passk_eval.evaluation import UNNAMED_BENCHMARK
 from passk_eval.finishes import plain_finish
 from passk_eval.grading.catalog import is_plugin
+from passk_eval.grading.code.tests import columns_in_gold
 from passk_eval.options import Options
 from passk_eval.problems.record import content_id
 from passk_eval.readers.advice import (
@@ -79,8 +80,8 @@ def column_flags(options: Options) -> ColumnFlags:
 
 
 def any_of(gold: Any) -> Any:
-    """Where a tool lists several golds, any one is right."""
-    return tuple(gold) if isinstance(gold, list) else gold
+    """Where a tool lists several golds, any one is right. But tests must all pass."""
+    return tuple(gold) if isinstance(gold, list) and not columns_in_gold(gold) else gold
 
 
 def rows_that_ran(

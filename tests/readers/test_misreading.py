@@ -8,6 +8,7 @@ import pytest
 
 import passk_eval
 from passk_eval import Options, PasskError
+from passk_eval.problems.loading import load_benchmarks
 
 GOLDS = ["24", "19", "9", "33"]
 GIVEN = ["24", "19", "8", "33"]
@@ -272,3 +273,11 @@ def test_an_ifeval_gold_may_be_an_object_or_its_text(write, as_cell, grader):
     gold = as_cell({"instruction_id_list": ["punctuation:no_comma"], "kwargs": [{}]})
     content = pairs([gold] * 2, ["No commas here.", "One, two."])
     assert pass_at_1(write("a.jsonl", content), grader=grader) == 0.5
+
+
+@pytest.mark.parametrize("as_cell", [dict, json.dumps])
+def test_so_may_that_of_a_problem_file(write, as_cell):
+    gold = as_cell({"instruction_id_list": ["punctuation:no_comma"], "kwargs": [{}]})
+    [benchmark] = load_benchmarks([write("a.jsonl", [{"prompt": "Hi.", "gold": gold}])], Options())
+    assert (benchmark.protocol.grader, benchmark.protocol.system_prompt) == ("ifeval", "")
+    assert passk_eval.is_correct("Hello there.", benchmark.problems[0].gold, grader="ifeval")

@@ -9,7 +9,7 @@ from typing import Any
 from passk_eval.errors import PasskError, name_some
 from passk_eval.evaluation import UNNAMED_BENCHMARK
 from passk_eval.options import Options
-from passk_eval.readers.columns import Columns, Layout
+from passk_eval.readers.columns import Columns, Layout, any_of
 from passk_eval.readers.result_file import (
     LETTER,
     LeftOut,
@@ -166,7 +166,7 @@ def _gold(row: Fields) -> Any:
     # A list of acceptable answers is logged as Python prints it.
     listed = structured(target)
     if isinstance(listed, list) and listed and all(isinstance(item, str) for item in listed):
-        return tuple(listed)
+        return any_of(listed)
     return _letter_of_index(row, as_text(target).strip()) or target
 
 

@@ -9,7 +9,7 @@ from passk_eval.errors import PasskError
 from passk_eval.evaluation import UNNAMED_BENCHMARK
 from passk_eval.options import Options
 from passk_eval.problems.record import content_id
-from passk_eval.readers.columns import Columns, Layout
+from passk_eval.readers.columns import Columns, Layout, any_of
 from passk_eval.readers.plain import training_step
 from passk_eval.readers.result_file import ResultFile
 from passk_eval.tables.cells import as_id, as_reward, as_text, as_verdict
@@ -101,8 +101,7 @@ def _benchmark(row: Mapping[str, Any]) -> str:
 
 def _gold(truth: Any) -> Any:
     # Search tasks keep their acceptable answers under "target".
-    truth = dig(truth, "target") if isinstance(dig(truth, "target"), list) else truth
-    return tuple(map(as_text, truth)) if isinstance(truth, list) else truth
+    return any_of(truth["target"] if isinstance(dig(truth, "target"), list) else truth)
 
 
 _DUMP = Layout(
