@@ -1,13 +1,14 @@
 """What a `-b` value stands for."""
+# ruff: noqa: PTH110, PTH111 (pathlib raises on an overlong name, and on an unknown ~user)
 
 import difflib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from os.path import exists, expanduser
 from pathlib import Path
 
 from passk_eval.errors import PasskError
-from passk_eval.options import expanded
 from passk_eval.problems.catalog import ARITHMETIC, BUILTINS, CODE_BENCHMARKS, SUITES, builtin_name
 
 _FILE_ENDING = re.compile(r"(\.(jsonl?|ndjson|csv|tsv|parquet|pq|txt))?(\.gz)?$", re.IGNORECASE)
@@ -32,8 +33,8 @@ class BenchmarkSpec:
 
     @property
     def is_file(self) -> bool:
-        path = Path(self.location or ".")
-        return _exists(path) and not path.is_dir()
+        path = self.location or "."
+        return exists(path) and not Path(path).is_dir()
 
 
 def parse_specs(values: Sequence[str]) -> list[BenchmarkSpec]:
@@ -55,16 +56,17 @@ def _parse(value: str) -> list[BenchmarkSpec]:
     if key in (*SUITES, *BUILTINS, ARITHMETIC):
         return [BenchmarkSpec(name) for name in SUITES.get(key, [key])]
     newer, named = _newer_builtin(value), _NAMED.fullmatch(value)
-    if newer and not _exists(Path(value)):
+    if newer and not exists(value):
         return [BenchmarkSpec(newer)]
-    if named and not _exists(Path(value)):
-        name, location = named[1].strip(), _expand(named[2].strip())
+    if named and not exists(value):
+        # A shell leaves the ~ in NAME=~/FILE alone.
+        name, location = named[1].strip(), expanduser(named[2].strip())
         if not location:
             raise PasskError(f"-b {value} names no file. Write NAME=FILE.")
         return [BenchmarkSpec(name.casefold() if name.casefold() in BUILTINS else name, location)]
-    location = _expand(value)
+    location = expanduser(value)
     name = value.partition("@")[0]  # Another revision is the same benchmark.
-    if _exists(Path(location)) or _has_file_ending(location):
+    if exists(location) or _has_file_ending(location):
         name = _FILE_ENDING.sub("", Path(location).absolute().name, 1)
     return [BenchmarkSpec(name or value, location, named=False)]
 
@@ -77,7 +79,7 @@ def _newer_builtin(value: str) -> str | None:
 
 def check_location(location: str) -> None:
     """Refuse what is neither on disk nor shaped like a hub id, without asking the hub."""
-    if _exists(Path(location)) or (_HUB_ID.fullmatch(location) and not _has_file_ending(location)):
+    if exists(location) or (_HUB_ID.fullmatch(location) and not _has_file_ending(location)):
         return
     if "/" in location or _has_file_ending(location):
         raise PasskError(f"the problem file {location} does not exist. Check the path.")
@@ -102,15 +104,3 @@ def _year(name: str) -> str:
 
 def _has_file_ending(location: str) -> bool:
     return _FILE_ENDING.sub("", location, 1) != location
-
-
-def _expand(location: str) -> str:
-    # A shell leaves the ~ in NAME=~/FILE alone.
-    return str(expanded(location)) if location.startswith("~/") else location
-
-
-def _exists(path: Path) -> bool:
-    try:
-        return path.exists()
-    except OSError:
-        return False

@@ -14,7 +14,14 @@ from passk_eval.errors import PasskError, name_some
 from passk_eval.grading.code.tests import columns_in_gold
 from passk_eval.problems.custom import instructions_in
 from passk_eval.tables import roles
-from passk_eval.tables.cells import as_id, as_text, plain_name, spell_flag, verdict_reader
+from passk_eval.tables.cells import (
+    as_id,
+    as_text,
+    last_words,
+    plain_name,
+    spell_flag,
+    verdict_reader,
+)
 from passk_eval.tables.messages import Reply, is_printed_reply
 from passk_eval.tables.nested import ColumnFlags
 from passk_eval.tables.paths import items_of, leaves, structured
@@ -93,8 +100,7 @@ def likely_columns(role: str, row: Row, problems: int | None = None) -> list[str
 @lru_cache(maxsize=4096)
 def _rank(role: str, path: str) -> int:
     """From 1 for the surest name; 0 if the name does not say that the column has this role."""
-    name = re.split(r"[./]", _POSITIONS.sub("", path))[-1]
-    name = plain_name(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))
+    name = last_words(_POSITIONS.sub("", path))
     if _BOOKKEEPING.search(path):
         return 0
     if role == "id":

@@ -10,7 +10,7 @@ from typing import Any
 from passk_eval.errors import PasskError, name_some
 from passk_eval.evaluation import UNNAMED_BENCHMARK
 from passk_eval.grading.catalog import is_plugin
-from passk_eval.grading.code.tests import columns_in_gold, find_tests
+from passk_eval.grading.code.tests import COLUMNS, columns_in_gold, find_tests
 from passk_eval.grading.grade import GRADERS_READ, OTHER_GOLDS
 from passk_eval.options import Options
 from passk_eval.problems.benchmark import Benchmark, Problem
@@ -175,7 +175,8 @@ def _read_key(sample: FileSample, *, plug_in: bool) -> AnswerKey:
             fault = f"{sample.place}: the tests in the gold name no function. Add `entry_point`."
             return AnswerKey(gold or "", fault=fault)
     if not plug_in:
-        details = {key: problem.details[key] for key in GRADERS_READ if key in problem.details}
+        read = COLUMNS if grader == "python" else GRADERS_READ
+        details = {key: problem.details[key] for key in read if key in problem.details}
         return AnswerKey(problem.gold, details, grader)
     return AnswerKey(gold if gold and grader == "math" else problem.gold, problem.details, grader)
 

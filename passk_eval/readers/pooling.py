@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import Any
 
 from passk_eval.errors import name_some
-from passk_eval.tables.cells import as_id, plain_name
+from passk_eval.tables.cells import as_id, last_words, plain_name
 from passk_eval.tables.paths import leaves
 from passk_eval.tables.record import Block, Row
 from passk_eval.tables.rows import Table
@@ -32,13 +32,8 @@ def whose_fields(first: Row, used: Sequence[Any]) -> dict[str, str]:
     return {
         path: as_id(cell)
         for path, cell in (fields | dict(leaves(first.values))).items()
-        if path not in used and _WHOSE.fullmatch(_words(path)) and not _is_of_a_step(path)
+        if path not in used and _WHOSE.fullmatch(last_words(path)) and not _is_of_a_step(path)
     } | {name: as_id(fields[name]) for name in DATA_SET if name in fields and name not in used}
-
-
-def _words(path: str) -> str:
-    """ "trainer/globalStep" is global_step."""
-    return plain_name(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", re.split(r"[./]", path)[-1]))
 
 
 def _is_of_a_step(path: str) -> bool:

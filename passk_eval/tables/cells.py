@@ -149,6 +149,11 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
+def last_words(path: str) -> str:
+    """ "trainer/globalStep" is global_step."""
+    return plain_name(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", re.split(r"[./]", path)[-1]))
+
+
 def find_column(
     row: Row, role: str, names: Sequence[str], chosen: str | None, *, required: bool = True
 ) -> str | None:

@@ -53,7 +53,8 @@ class Trial:
         self._starter = str(starter).replace("\r\n", "\n")
         sys.set_int_max_str_digits(0)  # Tests spell out enormous numbers.
         with warnings.catch_warnings(action="ignore"):
-            tests = find_tests(attempt.details) or find_tests(columns_in_gold(attempt.gold))
+            tests = find_tests(attempt.details)
+            tests = tests or find_tests({**attempt.details, **columns_in_gold(attempt.gold)})
             if tests is None:
                 raise UnusableTests(
                     "the grader finds no tests. Give each row `test` and `entry_point`, a "

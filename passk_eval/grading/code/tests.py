@@ -208,7 +208,8 @@ def _text(value: Any) -> str:
 def unpack(cell: str) -> Any:
     """LiveCodeBench's tests: JSON, or base64 of zlib of a pickle of JSON. Else `ValueError`."""
     if cell.startswith(_STORED):
-        cell = _stored_file(cell).read_text()
+        check_present(cell)
+        cell = _cache_path(cell).read_text()
     if cell.lstrip().startswith(("[", "{")):
         return json.loads(cell)
     try:
@@ -251,20 +252,13 @@ def set_aside(cell: str) -> str:
     return name
 
 
-def _stored_file(name: str) -> Path:
-    if not _cache_path(name).is_file():
-        raise ValueError(
-            f"they are not in {_cache_path(name).parent}; sample with -b to put them there"
-        )
-    return _cache_path(name)
-
-
 def check_present(cell: str) -> None:
     """Quickly, since stored tests were checked when they were set aside."""
-    if cell.startswith(_STORED):
-        _stored_file(cell)
-    else:
+    if not cell.startswith(_STORED):
         unpack(cell)
+    elif not _cache_path(cell).is_file():
+        folder = _cache_path(cell).parent
+        raise ValueError(f"they are not in {folder}; sample with -b to put them there")
 
 
 def _cache_path(name: str) -> Path:

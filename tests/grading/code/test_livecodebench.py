@@ -198,12 +198,15 @@ def test_tests_in_a_gold_serve_a_problem_file_and_a_reward(gold):
     "gold",
     [
         ["assert add(0, 0) == 0", "assert add(1, 2) == 3"],
+        "def check(f):\n    assert f(1, 2) == 3",
         json.dumps({"fn_name": "add", "inputs": [[0, 0], [1, 2]], "outputs": [0, 3]}),
     ],
 )
 def test_they_serve_a_result_file_too_and_must_all_pass(cli, gold, flags):
     replies = [f"```python\ndef add(a, b): return a {sign} b\n```" for sign in "+-"]
+    named = {"entry_point": "add"}
+    assert [verl_reward("taco", each, gold, named) for each in replies] == [1, 0]
     for result in ({"id": 1, "gold": gold}, {"input": "Write add.", "gts": gold}):
-        Path("a.json").write_text(json.dumps([result | {"output": each} for each in replies]))
+        Path("a.json").write_text(json.dumps([result | named | {"output": x} for x in replies]))
         [scored] = cli("score", "a.json", "-k", 1, "--format", "json", *flags).json["rows"]
         assert scored["estimate"] == 0.5
