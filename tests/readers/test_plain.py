@@ -280,3 +280,12 @@ def test_n_warns_of_a_slight_bias_that_lengths_do_not_show(write, load):
 
     evaluation = load(write("a.jsonl", [row(i, j) for i in range(40) for j in range(400)]), n=4)
     assert codes(evaluation) == ["biased_order"]
+
+
+def test_forgotten_problems_of_counts_take_their_gold_under_a_usual_name(write, cli, tmp_path):
+    for name, c in (("a.jsonl", 8), ("b.jsonl", 0)):
+        rows = [{"id": i, "question": f"{i}+1?", "answer": i + 1, "n": 8} for i in range(3)]
+        write(name, [row | {"c": 4 if row["id"] else c} for row in rows])
+    lost = tmp_path / "lost.jsonl"
+    cli("compare", "a.jsonl", "b.jsonl", "-k", 1, "--test", "calibrated", "--forgotten", lost)
+    assert json.loads(lost.read_text()).items() >= {"prompt": "0+1?", "gold": "1"}.items()
