@@ -36,6 +36,7 @@ class WriterLock:
             heartbeat_interval=HEARTBEAT_SECONDS,
             thread_local=False,
         )
+        self._empty_since: dict[int, float] = {}
 
     def __enter__(self) -> Self:
         self.take_or_refuse()
@@ -50,7 +51,7 @@ class WriterLock:
 
         with disk_faults(self._folder):
             make_folder(self._folder)
-            if self._holder_is_unreaped():
+            if self._holder_is_unreaped() or self._stays_empty():
                 self._lease.force_break()
             for _ in range(2):  # The first try may only clear a dead writer's lease.
                 try:
@@ -116,6 +117,17 @@ class WriterLock:
             return pid is not None and "State:\tZ" in Path(f"/proc/{pid}/status").read_text()
         except OSError:
             return False
+
+    def _stays_empty(self) -> bool:
+        """Its writer was killed before it could sign it, and filelock would wait for ever."""
+        try:
+            found = Path(self._lease.lock_file).stat()
+        except OSError:
+            return False
+        if found.st_size:
+            return False
+        since = self._empty_since.setdefault(found.st_mtime_ns, time.monotonic())
+        return time.monotonic() - since > 2 * HEARTBEAT_SECONDS
 
 
 @contextmanager

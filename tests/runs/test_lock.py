@@ -66,6 +66,14 @@ def test_a_killed_writers_lock_ends(tmp_path, writer, where):
         ours.check()
 
 
+def test_a_writer_that_was_killed_before_it_signed_its_lease_blocks_nobody(tmp_path, writer):
+    (tmp_path / "writer.lease").touch()
+    ours = WriterLock(tmp_path)
+    assert not ours.take()
+    with ours:
+        ours.check()
+
+
 def test_a_writer_that_was_replaced_stops_and_leaves_the_new_lock_alone(tmp_path, writer):
     other = writer("elsewhere")
     other.send_signal(signal.SIGSTOP)
