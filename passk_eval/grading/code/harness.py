@@ -315,6 +315,9 @@ class _TestCode:
                 r"suppress\(.*\b(?:Assertion|\w*Exception)", _head(node.items[0].context_expr)
             ):
                 yield from filter(is_assertion, node.body)
+        for node in self.source.all(ast.Try):
+            if any(isinstance(x, ast.Return | ast.Break | ast.Continue) for x in node.finalbody):
+                yield from filter(is_assertion, node.body)
 
     def _is_idle(self, statement: ast.stmt, is_in_a_test: bool) -> bool:
         """A number or a report that a test returns may tell of passes or of failures."""
@@ -336,6 +339,9 @@ class _TestCode:
     def _unreachable(self) -> Iterator[ast.stmt]:
         for node in self.source.all(ast.If):
             if isinstance(node.test, ast.Constant) and not node.test.value:
+                yield from node.body
+        for node in self.source.all(ast.For):
+            if _head(node.iter) in ("[]", "()", "{}", "range(0)"):
                 yield from node.body
         for node in self.source.all(ast.Return, ast.Break, ast.Continue, ast.Expr):
             body = getattr(self.source.parents[node], "body", [])

@@ -250,6 +250,8 @@ def test_every_test_counts(judge, test):
         ({"test": "def check(f):\n    assert f(0) == 0\n    if f(1) != 2: return 'failed'"}, "can never fail it"),
         ({"test": "def check(f):\n    assert f(0) == 0\n    return {'passed': f(1) == 2}"}, "can never fail it"),
         ({"test": "import sys\nassert f(0) == 0\nsys.exit()\nassert f(1) == 2"}, "line 4 never runs"),
+        ({"test": "assert f(0) == 0\nfor x in []:\n    assert f(x) == 2"}, "line 3 never runs"),
+        ({"test": "def check(f):\n    assert f(0) == 0\n    try: assert f(1) == 2\n    finally: return"}, "can never fail it"),
         ({"test": "class TestIt:\n    def test(s): assert f(1) == 2\n    def test(s): assert f(0) == 0"}, "line 2 never runs"),
         ({"test": "assert util.close(f(1), 2)"}, "judges by util"),
         ({"test": "import doctest\nassert f(0) == 0\ndoctest.testmod()"}, "doctest"),
