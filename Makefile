@@ -5,6 +5,9 @@ PIP_INSTALL = -m pip install --quiet --constraint .ci/constraints.txt
 LOCAL_ONLY = VLLM_NO_USAGE_STATS=1 DO_NOT_TRACK=1 HF_HUB_DISABLE_TELEMETRY=1 \
 	VLLM_HOST_IP=127.0.0.1 GLOO_SOCKET_IFNAME=lo
 
+# The environments are installed uncompiled, so each process would compile torch and vLLM anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-vllm lint
 
 demo: export PATH := $(CURDIR)/.venv/bin:$(PATH)
