@@ -235,7 +235,7 @@ def _guesses(rows: Sequence[Row], given: ColumnFlags) -> Iterator[ColumnFlags]:
     namings = [{}, *texts[:1], *some("id"), *({"id": each["problem"]} for each in some("problem"))]
     for outcome, naming in product(outcomes, namings):
         flags = {**naming, **outcome}
-        if flags and len(set(flags.values())) == len(flags):
+        if flags and len({*flags.values()} - {*given.values()}) == len(flags):
             yield flags
 
 

@@ -81,7 +81,7 @@ def _has_a_row_per_problem(table: Table, first: Row, options: Options) -> bool:
 def open_counts(table: Table, first: Row, options: Options) -> ResultFile:
     by_order = not options.id_column and _has_only_counts(table, first)
     try:
-        counted = plain.numbered_rows(table) if by_order else table
+        counted = plain.numbered_rows(table, options) if by_order else table
         _find_columns(next(counted.rows()) if by_order else first, options)
     except PasskError as error:
         # Half a pair of counts may stand beside the samples themselves.

@@ -165,7 +165,11 @@ def _with_advice(refusal: PasskError, table: Table, options: Options) -> PasskEr
 
     inner, _ = _inner_rows(start, column_flags(options))
     flags = working_flags(inner.head(), column_flags(options), read)
-    return NotResults(f"{refusal} It can be read with: {flags}") if flags else refusal
+    if not flags:
+        return refusal
+    verdicts = verdict_columns(inner.head())
+    choice = f" Several columns hold verdicts: {name_some(verdicts)}." if verdicts[1:] else ""
+    return NotResults(f"{refusal}{choice} It can be read with: {flags}")
 
 
 def _with_step(file: ResultFile) -> ResultFile:

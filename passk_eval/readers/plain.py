@@ -70,7 +70,7 @@ def open_plain(table: Table, first: Row, options: Options) -> ResultFile:
         _check_outcomes(columns, table, first, options)
         by_order = columns.columns.keys().isdisjoint(("id", "problem"))
         if by_order:
-            table = numbered_rows(table, has_sample_numbers="index" in columns.columns)
+            table = numbered_rows(table, options, has_sample_numbers="index" in columns.columns)
             columns = Columns(replace(layout, id=[ROW]), next(table.rows()), options, strict=True)
     except PasskError as error:
         raise NotResults(str(error)) from None
@@ -88,10 +88,11 @@ def open_plain(table: Table, first: Row, options: Options) -> ResultFile:
     )
 
 
-def numbered_rows(table: Table, *, has_sample_numbers: bool = False) -> Table:
+def numbered_rows(table: Table, options: Options, *, has_sample_numbers: bool = False) -> Table:
     """Where no column could name them, the problems are the rows. Their ids match no others."""
     rows = table.head()
     names = [*naming_columns("id", rows), *naming_columns("problem", rows)]
+    names = [name for name in names if name != options.benchmark_column]
     if names or has_sample_numbers or len(rows) < 2:
         remedy = "Add an `id` to each row."
         if names:

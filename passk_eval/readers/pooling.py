@@ -68,7 +68,7 @@ def watched(table: Table, columns: Mapping[str, Any]) -> Iterator[Block]:
     for block in chain(head, blocks):
         live = [name for name in seen if len(seen[name]) <= _MOST_VALUES]
         if live:
-            hashes = _hashes(block.column(naming))
+            hashes = _hashes(block, naming, columns.get("benchmark"))
             for name in live:
                 _tally(seen[name], _cells(block, name), hashes)
         yield block
@@ -90,9 +90,12 @@ def _cells(block: Block, name: str) -> Sequence[Any]:
     return block.column(name)
 
 
-def _hashes(problems: Sequence[Any]) -> list[int]:
+def _hashes(block: Block, naming: str, benchmark: Any) -> list[int]:
     """Of the texts, since a number is its own hash, and 1 + 4 is 2 + 3."""
-    return list(map(hash, map(str, problems)))
+    problems = map(str, block.column(naming))
+    if not isinstance(benchmark, str):
+        return list(map(hash, problems))
+    return list(map(hash, zip(map(str, _cells(block, benchmark)), problems, strict=True)))
 
 
 def _tally(values: dict[str, list[int]], cells: Sequence[Any], hashes: list[int]) -> None:

@@ -219,8 +219,9 @@ def _with_fields_beside(block: Block, flags: ColumnFlags) -> Block:
 def _some_column(row: Fields) -> tuple[str, str]:
     """A role and its column, with which a flag can point at a table."""
     usual = {"id": roles.ID, "problem": roles.PROBLEM, "correct": roles.CORRECT}
+    usual |= {"response": roles.RESPONSE, "gold": (*roles.GOLD, *roles.ANSWER), "n": roles.N}
     found = ((r, n) for r, names in usual.items() for n in row if plain_name(n) in names)
-    return next(found, ("id", next(iter(row), "id")))
+    return next(found, ("id", "NAME"))
 
 
 def _tables_in(

@@ -303,6 +303,38 @@ def test_tables_by_name_are_benchmarks_if_known_or_asked(write, counts):
 
 
 @pytest.mark.parametrize(
+    ("names", "flags"),
+    [(("aime24", "aime25"), {}), (("easy", "hard"), {"benchmark_column": "key"})],
+)
+def test_benchmarks_that_share_their_ids_are_not_taken_for_models(write, load, names, flags):
+    source = load(saved(write, dict.fromkeys(names, VERDICTS)), **flags)
+    assert "mixed_models" not in [notice.code for notice in source.notices]
+
+
+def test_a_table_without_ids_is_chosen_by_a_column_that_it_has(write, counts):
+    rows = [{"short_output": "4", "answer": "4"}, {"short_output": "5", "answer": "6"}]
+    saved(write, {"plain": rows, "thinking": rows})
+    with pytest.raises(PasskError, match=r"as in --gold-column plain\.answer"):
+        counts("a.json")
+    with pytest.raises(PasskError, match=r"read with: --response-column short_output$"):
+        counts("a.json", benchmark_column="key")
+    found = counts("a.json", benchmark_column="key", response_column="short_output")
+    assert found == {"plain": [(1, 1), (0, 1)], "thinking": [(1, 1), (0, 1)]}
+
+
+def test_advice_names_every_column_of_verdicts(write, counts):
+    rows = [{"id": i, "first_correct": i < 1, "second_correct": i < 2} for i in range(3)]
+    with pytest.raises(PasskError, match="hold verdicts: first_correct, second_correct"):
+        counts(saved(write, rows))
+
+
+def test_a_home_made_file_with_a_predicted_answer_keeps_its_responses(write, counts):
+    row = {"question": "2+2?", "predicted_answer": "", "correct_answer": "4", "is_correct": False}
+    saved(write, [row | {"response": text(4)}])
+    assert counts("a.json", regrade=True) == {"all": [(1, 1)]}
+
+
+@pytest.mark.parametrize(
     "column",
     ["checkpoint_step", "run_id", "Model Name", "ckpt", "global_step", "train_seed", "adapter"],
 )

@@ -57,7 +57,7 @@ def is_nemo_skills(row: Row) -> bool:
     names = row.values.keys()
     if "symbolic_correct" in names or "_async_position" in names:
         return True
-    if {"predicted_answer", "is_correct"} <= names and names.isdisjoint(ID):
+    if {"predicted_answer", "expected_answer", "is_correct"} <= names and names.isdisjoint(ID):
         return True
     is_task = not names.isdisjoint(_BESIDE_GENERATION)
     return "generation" in names and is_task and "correct" not in names
