@@ -362,9 +362,14 @@ def _product(match: re.Match[str]) -> str:
 
 def _exact_numbers(text: str) -> str:
     text = _E_NOTATION.sub(r"(\1\\cdot 10^{\2})", text)
-    text = _MIXED.sub(r"(\1+\\frac{\2}{\3})", _REPEATING.sub(_repeating_decimal, text))
-    text = re.sub(r"(\d+(?:\.\d+)?) ?°", r"{\\frac{\1\\pi}{180}}", text)
-    text = re.sub(r"(\d+(?:\.\d+)?) ?%", r"(\\frac{\1}{100})", text)
+    # Each of these is slow on a long run of digits, so it is tried only where it can match.
+    if "…" in text or "\\" in text:
+        text = _REPEATING.sub(_repeating_decimal, text)
+    text = _MIXED.sub(r"(\1+\\frac{\2}{\3})", text)
+    if "°" in text:
+        text = re.sub(r"(\d+(?:\.\d+)?) ?°", r"{\\frac{\1\\pi}{180}}", text)
+    if "%" in text:
+        text = re.sub(r"(\d+(?:\.\d+)?) ?%", r"(\\frac{\1}{100})", text)
     text = re.sub(r"\\log_ ?(\d)", r"\\log_{\1}", text)
     text = re.sub(r"(?<!\\sqrt)\[((?:[^\[\]]|\[\d\])*)\]", r"(\1)", text)
     text = re.sub(rf"({_FUNCTION_HEAD})(\d+|[a-z])(?= ?\\cdot)", r"\1(\2)", text)
