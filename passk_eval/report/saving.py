@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from passk_eval.errors import MissingExtra, PasskError
 from passk_eval.options import expanded
 from passk_eval.report.document import Document, Paragraph
 from passk_eval.report.markdown import markdown_text
+from passk_eval.writing import write_whole
 
 logger = logging.getLogger(__name__)
 
@@ -97,15 +97,9 @@ def add_to_job_summary(document: Document) -> None:
 def save(flag: str, path: str | os.PathLike[str], content: bytes) -> None:
     """Whole or not at all."""
     check_file(flag, path)
-    target = _followed(path)
-    partial = target.with_name(f".passk-eval-{os.getpid()}.partial")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(content)
-        partial.replace(target)
+        write_whole(_followed(path), content)
     except OSError as error:
-        with suppress(OSError):
-            partial.unlink()
         raise _unwritable(flag, path, error.strerror) from error
     logger.info("Wrote %s", path)
 

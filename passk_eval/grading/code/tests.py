@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from passk_eval.errors import PasskError
 from passk_eval.grading.code.flow import tested_function
 from passk_eval.tables.paths import structured
+from passk_eval.writing import write_whole
 
 _SETUP = ("test_imports", "test_setup_code")
 _CODE = ("test", "test_list", "tests", "test_cases", "test_code", "assertions", "unit_tests")
@@ -237,14 +238,9 @@ def set_aside(cell: str) -> str:
     path = _cache_path(name)
     if not path.exists():
         unpack(cell)
-        draft = path.with_suffix(f".{os.getpid()}")
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(content)
-            draft.replace(path)
+            write_whole(path, content)
         except OSError as error:
-            with suppress(OSError):
-                draft.unlink()
             raise PasskError(
                 f"cannot keep large tests in {path.parent}: {error.strerror}. "
                 "Free some space there, or set XDG_CACHE_HOME."
