@@ -44,6 +44,11 @@ def in_step_order(evaluations: Sequence[Evaluation]) -> list[Evaluation]:
     return ordered
 
 
+def certain_step(named: re.Match[str]) -> int | None:
+    """Files called iter1 and iter2 may as well be two passes of sampling."""
+    return None if named[0].casefold().startswith("iter") else int(named[1])
+
+
 def step_in_name(name: str) -> re.Match[str] | None:
     """The last training step that a name gives, as in global_step_40. Group 1 is its number."""
     return next(reversed([*_STEP.finditer(name)]), None)

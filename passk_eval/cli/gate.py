@@ -196,6 +196,7 @@ def watch(
     result = watching.result()
     if not is_saved:
         keep_up(result)
-    output.print(result, watch_document(result))
-    add_to_job_summary(watch_document(result))
+    document = watch_document(result)
+    output.print(result, document)
+    add_to_job_summary(document)
     raise typer.Exit(_EXIT_CODES[status if result.alarm_step is None else "failed"])

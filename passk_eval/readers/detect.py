@@ -37,7 +37,7 @@ from passk_eval.readers.tools import (
     seeded,
     verl,
 )
-from passk_eval.steps import step_in_name
+from passk_eval.steps import certain_step, step_in_name
 from passk_eval.tables.nested import KEY, Ambiguous, ColumnFlags, SeveralTables
 from passk_eval.tables.record import Block, Row, dig
 from passk_eval.tables.rows import Table
@@ -163,21 +163,20 @@ def _with_advice(refusal: PasskError, table: Table, options: Options) -> PasskEr
             if sample.response is None and sample.correct is None:
                 raise PasskError("a response is missing")
 
-    inner, _ = _inner_rows(start, column_flags(options))
-    flags = working_flags(inner.head(), column_flags(options), read)
+    rows = _inner_rows(start, column_flags(options))[0].head()
+    flags = working_flags(rows, column_flags(options), read)
     if not flags:
         return refusal
-    verdicts = verdict_columns(inner.head())
+    verdicts = verdict_columns(rows)
     choice = f" Several columns hold verdicts: {name_some(verdicts)}." if verdicts[1:] else ""
     return NotResults(f"{refusal}{choice} It can be read with: {flags}")
 
 
 def _with_step(file: ResultFile) -> ResultFile:
     named = step_in_name(file.model or "") or step_in_name(str(file.path))
-    # Files called iter1 and iter2 may as well be two passes of sampling.
-    if file.step is not None or not named or named[0].casefold().startswith("iter"):
+    if file.step is not None or not named:
         return file
-    return replace(file, step=int(named[1]))
+    return replace(file, step=certain_step(named))
 
 
 def _without_greedy_pass(files: list[ResultFile]) -> list[ResultFile]:

@@ -19,7 +19,7 @@ from passk_eval.options import Source, expanded
 from passk_eval.readers.result_file import table_stem
 from passk_eval.readers.tools import verl
 from passk_eval.sources.files import find_paths, is_result_source
-from passk_eval.steps import step_in_name
+from passk_eval.steps import certain_step, step_in_name
 from passk_eval.tables.encoding import byte_chunks
 from passk_eval.tables.rows import file_table
 
@@ -181,8 +181,7 @@ def without_half_written(sources: Sequence[Source]) -> tuple[list[Source], list[
 def _step_of_dump(path: Path) -> int | None:
     named, stem = step_in_name(path.name), table_stem(path)
     if named:
-        # Files called iter1 and iter2 may as well be two passes of sampling.
-        return None if named[0].casefold().startswith("iter") else int(named[1])
+        return certain_step(named)
     return int(stem) if stem.isdecimal() else None
 
 
